@@ -1,0 +1,1 @@
+"""A Kubernetes operator and worker library for Redis Streams consumer groups."""

@@ -1,0 +1,1 @@
+"""The StreamConsumerGroup resource, as pydantic models."""
