@@ -1,0 +1,54 @@
+"""A whole StreamConsumerGroup, as the API server sends it."""
+
+from pydantic import Field
+
+from streamherd.api import names
+from streamherd.api.model import Model
+from streamherd.api.problem import Problem
+from streamherd.api.spec import Spec
+from streamherd.api.status import Status
+from streamherd.api.text import printable
+
+_SWITCH = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
+
+
+class Metadata(Model):
+    name: str
+    namespace: str = "default"
+    uid: str = ""
+    generation: int = 0
+    annotations: dict[str, str] = Field(default_factory=dict)
+    deletion_timestamp: str | None = None
+
+
+class StreamConsumerGroup(Model):
+    metadata: Metadata
+    spec: Spec
+    status: Status = Field(default_factory=Status)
+
+    @property
+    def paused(self) -> bool:
+        return self._switch(names.PAUSED_ANNOTATION, self.spec.paused)
+
+    @property
+    def suspended(self) -> bool:
+        return self._switch(names.SUSPEND_ANNOTATION, self.spec.suspend)
+
+    def _switch(self, annotation: str, otherwise: bool) -> bool:
+        written = self.metadata.annotations.get(annotation)
+        if written is None:
+            return otherwise
+        try:
+            return _SWITCH[written.strip().lower()]
+        except KeyError:
+            message = f'The annotation {annotation} is "{printable(written)}". Set it to "true" or "false".'
+            raise Problem("InvalidAnnotation", message) from None

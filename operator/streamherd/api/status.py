@@ -1,0 +1,125 @@
+"""What the operator reports. The docstrings are what `kubectl explain` prints."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from streamherd.api.model import Model, keyed_by
+
+MAX_CONSUMERS_SHOWN = 10
+
+
+class Condition(Model):
+    type: str
+    """What the condition is about."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: str
+    """The cause, as a PascalCase constant."""
+    message: str
+    """The cause and the remedy, in words."""
+    observed_generation: int
+    """The generation of the spec that it speaks of."""
+    last_transition_time: str = Field(json_schema_extra={"format": "date-time"})
+    """When its status last changed."""
+
+
+class ConsumerStatus(Model):
+    name: str
+    """The consumer's name."""
+    pending: int
+    """The entries that it holds."""
+    state: str
+    """What its pod is doing; Gone if it has none, or Unknown for a name that is not ours."""
+
+
+class StreamStatus(Model):
+    name: str
+    """The stream's key."""
+    length: int
+    """The entries in the stream."""
+    backlog: int
+    """The entries waiting for a worker."""
+    pending: int
+    """The entries that workers hold."""
+    trim_blocked_by: str | None = None
+    """The group that still needs entries which retention would trim."""
+
+
+class Rates(Model):
+    arrivals: float = 0
+    """Entries added each second."""
+    completions: float = 0
+    """Entries finished each second."""
+    per_worker: float | None = None
+    """Entries that one busy worker finishes each second, once measured."""
+
+
+class Totals(Model):
+    released: int = 0
+    """Entries taken back from dead, hung or unknown consumers."""
+    retried: int = 0
+    """Failures that workers reported and that led to another attempt."""
+    requeued: int = 0
+    """Entries added to their stream again."""
+    dead_lettered: int = 0
+    """Entries moved to the dead-letter stream."""
+    destroyed: int = 0
+    """Entries that were trimmed or deleted by others before they were done."""
+    ghosts_deleted: int = 0
+    """Consumers deleted because no process had their name."""
+
+
+class LastRecovery(Model):
+    time: str = Field(json_schema_extra={"format": "date-time"})
+    """When it happened."""
+    message: str
+    """What was released, from whom and why."""
+
+
+class Status(Model):
+    observed_generation: int | None = None
+    """The generation of the spec that this status speaks of."""
+    replicas: int = 0
+    """The worker pods that exist."""
+    ready_replicas: int = 0
+    """The worker pods that are ready."""
+    desired_replicas: int = 0
+    """The worker pods that are wanted."""
+    selector: str | None = None
+    """The label selector of the worker pods."""
+    scaling_reason: str | None = None
+    """Why the group has this size."""
+    backlog: int | None = None
+    """Entries waiting for a worker: never delivered, or released and due."""
+    pending: int | None = None
+    """Entries that workers hold and have not acknowledged."""
+    retrying: int | None = None
+    """Entries waiting out a backoff, or waiting to be tried alone after two crashes."""
+    delayed: int | None = None
+    """Entries published with a delay, and not yet in their stream."""
+    stream_length: int | None = None
+    """The entries in all the streams."""
+    dead_letters: int | None = None
+    """The entries in the dead-letter stream."""
+    dead_letter_stream: str | None = None
+    """The dead-letter stream's key."""
+    oldest_waiting_seconds: int | None = None
+    """The age of the oldest entry of the backlog."""
+    rates: Rates | None = None
+    """Recent throughput."""
+    streams: list[StreamStatus] | None = None
+    """Each stream whose group the operator looks after."""
+    consumers: list[ConsumerStatus] | None = None
+    """The ten consumers that hold the most."""
+    totals: Totals | None = None
+    """Running totals, kept in Redis."""
+    last_recovery: LastRecovery | None = None
+    """The latest release of entries."""
+    would_do: list[str] | None = None
+    """While suspended, what the operator would do."""
+    conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
+    """Ready is always present. Reconciling, Stalled and the warnings appear while they are true."""
+
+    def condition(self, type: str) -> Condition | None:
+        return next((condition for condition in self.conditions if condition.type == type), None)
