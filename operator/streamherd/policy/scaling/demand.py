@@ -1,0 +1,46 @@
+"""The size that the load calls for, before limits and delays."""
+
+import math
+from dataclasses import dataclass
+
+from streamherd.policy.scaling.signals import Load
+from streamherd.policy.scaling.throughput import Capacity
+
+# Workers sized exactly to the arrival rate would never catch up with chance.
+HEADROOM = 1.1
+# What workers that show no sign of being full are assumed to manage, until a queue says otherwise.
+_ROOM = 1.6
+
+
+@dataclass(frozen=True, slots=True)
+class Demand:
+    """The gap between the two sizes is what keeps noise from moving the group."""
+
+    least: int
+    """With fewer than this the group falls behind, so it grows."""
+    comfortable: int
+    """What it grows to, and the fewest that it shrinks to."""
+    reason: str
+
+
+def guessed(load: Load, backlog_per_replica: int) -> Demand:
+    replicas = math.ceil(load.work / backlog_per_replica)
+    return Demand(replicas, replicas, "Estimated")
+
+
+def measured(
+    load: Load, capacity: Capacity, *, arrivals: float, drain_time: float, start_time: float, saturated: bool
+) -> Demand:
+    if capacity.turn >= drain_time:
+        # No entry can be done within the drain time; the best there is, is to start each at once.
+        replicas = math.ceil(load.work / capacity.handful - 1e-9)
+        return Demand(replicas if load.backlog else 0, replicas, "LongJobs")
+    per_second = capacity.per_second * (_ROOM if capacity.has_room else 1)
+    # Pods asked for now are no use for a backlog that will be gone before they have started.
+    clearing = load.backlog / max(drain_time, start_time)
+    # Unproven workers may be far from full, so only a queue is a reason to add more.
+    least = (clearing + (arrivals if capacity.proven or saturated else 0)) / per_second
+    draining = load.work / drain_time
+    comfortable = max(arrivals * HEADROOM, arrivals + draining) / per_second
+    reason = "Backlog" if draining > arrivals / 2 and load.backlog else "ArrivalRate"
+    return Demand(math.ceil(least), math.ceil(comfortable), reason)

@@ -1,0 +1,113 @@
+"""What one busy worker gets through."""
+
+import math
+from dataclasses import dataclass
+
+from streamherd.policy.scaling.flow import Step
+from streamherd.policy.scaling.rates import FadingRate
+from streamherd.policy.scaling.signals import Load, WorkerState
+
+_LEAST_COMPLETIONS = 10
+# This long with every worker occupied and nobody waiting suggests that each has room for more.
+_ROOM_AFTER = 30.0
+
+
+@dataclass(frozen=True, slots=True)
+class Capacity:
+    per_second: float
+    handful: float
+    """How many entries a busy worker holds at a time."""
+    proven: bool
+    """Measured with entries waiting. Otherwise a worker may well manage more."""
+    has_room: bool = False
+
+    @property
+    def turn(self) -> float:
+        """Seconds from reading an entry to acknowledging it."""
+        return self.handful / self.per_second
+
+
+class Throughput:
+    """Two measures, because a worker that holds something need not be full.
+
+    While entries wait, completions show what a worker can do, however it batches or overlaps them.
+    At other times completions for each second of holding give a floor, which notices work getting quicker.
+    """
+
+    __slots__ = (
+        "_duty",
+        "_flat_out",
+        "_handful",
+        "_holding",
+        "_since_completion",
+        "_since_gap",
+        "_since_queue",
+        "_since_saturation",
+    )
+
+    def __init__(self) -> None:
+        self._flat_out = FadingRate()
+        self._holding = FadingRate()
+        # The share of looks in which a saturated worker holds something: less than all, for 1 ms jobs.
+        self._duty = 1.0
+        self._handful = 1.0
+        self._since_completion = math.inf
+        self._since_saturation = self._since_queue = self._since_gap = 0.0
+
+    def add(self, step: Step) -> None:
+        seconds = step.seconds
+        completed = self._plausible(step)
+        self._since_completion = 0.0 if step.completed else self._since_completion + seconds
+        self._since_queue = 0.0 if step.queued else self._since_queue + seconds
+        self._since_gap = (
+            0.0 if step.busy < 0.75 * step.taking or not step.busy else self._since_gap + seconds
+        )
+        if step.busy or step.taking:
+            self._holding.add(completed, step.busy * seconds, elapsed=seconds / 2)
+        if not (step.saturated and step.taking and (step.busy or completed)):
+            self._since_saturation += seconds
+            return
+        if self._since_saturation > _ROOM_AFTER and self._flat_out.count > _LEAST_COMPLETIONS * 3:
+            self._flat_out.fade(_LEAST_COMPLETIONS * 3 / self._flat_out.count)
+        self._since_saturation = 0.0
+        weight = 1.0 if not self._flat_out.seconds else min(1.0, seconds / 4)
+        self._duty += (min(1.0, step.busy / step.taking) - self._duty) * weight
+        if step.busy:
+            self._handful += (step.in_flight / step.busy - self._handful) * weight
+        self._flat_out.add(completed, step.taking * seconds, elapsed=seconds)
+
+    def _plausible(self, step: Step) -> float:
+        # Entries that were trimmed or deleted also leave the books. A real speed-up passes in a few steps.
+        if self._flat_out.count < _LEAST_COMPLETIONS or not step.saturated:
+            return step.completed
+        expected = max(self._flat_out.rate, self._holding.rate) * step.taking * step.seconds
+        return min(step.completed, 4 * expected + 2 * step.in_flight + _LEAST_COMPLETIONS)
+
+    def capacity(self, load: Load, *, patience: float) -> Capacity | None:
+        """None until something is known. `patience` is how long without any completion counts as evidence."""
+        holders = entries = 0
+        stalled = self._since_completion
+        for worker in load.workers:
+            if worker.holding and worker.state is WorkerState.READY:
+                holders += 1
+                entries += worker.holding
+                stalled = min(stalled, worker.oldest_held_for)
+        flat_out = self._measured(self._flat_out, patience)
+        floor = self._measured(self._holding, patience) * self._duty
+        handful = max(1.0, self._handful if self._flat_out.seconds else entries / (holders or 1))
+        rate = max(flat_out, floor)
+        if holders and stalled >= patience:
+            # A ten minute job must not have to finish before we learn that it is long.
+            return Capacity(min(rate or math.inf, handful / stalled), handful, proven=True)
+        if not rate:
+            return None
+        proven = floor < 1.25 * flat_out
+        calm = max(self._since_queue, min(self._since_gap, self._since_saturation))
+        return Capacity(
+            rate, handful, proven, has_room=not proven and calm > _ROOM_AFTER + 20 * handful / rate
+        )
+
+    @staticmethod
+    def _measured(measure: FadingRate, patience: float) -> float:
+        enough = measure.seconds >= (1.0 if measure.count >= _LEAST_COMPLETIONS else patience)
+        return measure.rate if enough else 0.0
