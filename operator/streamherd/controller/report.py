@@ -1,0 +1,20 @@
+"""What the operator last saw of one resource, for whoever shows it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from streamherd.api.spec import Spec
+from streamherd.api.status import Status
+from streamherd.policy.view import GroupView
+
+Key = tuple[str, str]
+"""Namespace and name."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    spec: Spec
+    status: Status
+    """As of the latest pass, which may be newer than what the API server has."""
+    views: Mapping[str, GroupView] = field(default_factory=dict)
+    """By stream name. Empty while Redis is out of reach."""

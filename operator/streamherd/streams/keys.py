@@ -1,0 +1,67 @@
+"""The key layout, version 1. Every key of a group lies in its stream's cluster slot."""
+
+import itertools
+from dataclasses import dataclass
+from functools import cache
+
+from redis.crc import key_slot
+
+_PREFIX = b"streamherd:v1:"
+
+
+@cache
+def _numeric_tag(slot: int) -> bytes:
+    return next(tag for tag in (b"%d" % n for n in itertools.count()) if key_slot(tag) == slot)
+
+
+def _located(stream: bytes) -> bytes:
+    """The stream's name behind a hash tag that has the stream's slot."""
+    if b"}" not in stream:
+        return b"{%s}" % stream
+    tag, closed, _ = stream.partition(b"{")[2].partition(b"}")
+    return b"{%s}:%s" % (tag if tag and closed else _numeric_tag(key_slot(stream)), stream)
+
+
+def _escaped(group: bytes) -> bytes:
+    # Without this, stream a:b with group c would share its keys with stream a and group b:c.
+    return group.replace(b"%", b"%25").replace(b":", b"%3A")
+
+
+def stream_key(stream: bytes, purpose: bytes) -> bytes:
+    """A key that all groups of a stream share."""
+    return b"%s%s:%%%s" % (_PREFIX, _located(stream), purpose)
+
+
+def delayed_key(stream: bytes) -> bytes:
+    return stream_key(stream, b"delayed")
+
+
+def default_dead_letter_stream(stream: bytes, group: bytes) -> bytes:
+    return b"streamherd:%s:%s:dead-letters" % (_located(stream), _escaped(group))
+
+
+@dataclass(frozen=True, slots=True)
+class GroupKeys:
+    """The keys of one consumer group on one stream. docs/key-layout.md says what each holds."""
+
+    stream: bytes
+    group: bytes
+    dead_letters: bytes
+
+    def key(self, purpose: bytes) -> bytes:
+        return b"%s%s:%s:%s" % (_PREFIX, _located(self.stream), _escaped(self.group), purpose)
+
+    def for_scripts(self) -> tuple[bytes, ...]:
+        """KEYS, in the order in which lua/prelude.lua names them."""
+        own = (
+            b"state",
+            b"notes",
+            b"due",
+            b"suspects",
+            b"leases",
+            b"processes",
+            b"wake",
+            b"draining",
+            b"owner",
+        )
+        return (self.stream, self.dead_letters, delayed_key(self.stream), *map(self.key, own))
