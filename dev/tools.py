@@ -1,6 +1,6 @@
 """Programs from conda-forge, each installed on first use into a cache folder.
 
-    python -m dev.tools kubectl helm      print their paths
+python -m dev.tools kubectl helm      print their paths
 """
 
 import asyncio

@@ -1,0 +1,23 @@
+apiVersion: streamherd.dev/v1alpha1
+kind: StreamConsumerGroup
+metadata:
+  name: orders
+spec:
+  redis:
+    url: redis://redis:6379/0
+  streams:
+    - name: stream:orders
+  group: fulfilment
+  replicas: 2
+  template:
+    spec:
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: worker
+          image: streamherd-examples:dev
+          command: [streamherd, worker, "library_worker:app"]
+          securityContext:
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}

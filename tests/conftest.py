@@ -1,0 +1,80 @@
+import asyncio
+import inspect
+import os
+import sys
+import time
+
+import pytest
+from redis import Redis as SyncRedis
+from redis.asyncio import Redis
+
+from dev.cluster.control_plane import ControlPlane
+from dev.redis_server import RedisServer
+from dev.shell import ROOT
+
+
+@pytest.fixture(scope="session")
+def redis_server():
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture
+def redis_url(redis_server):
+    """The URL of a real, empty Redis."""
+    with SyncRedis.from_url(redis_server.url, protocol=2) as client:
+        client.flushall()
+    return redis_server.url
+
+
+@pytest.fixture
+async def redis(redis_url):
+    """An async client of that Redis, in bytes mode."""
+    async with Redis.from_url(redis_url, protocol=2) as client:
+        yield client
+
+
+@pytest.fixture(scope="session")
+def control_plane():
+    """A real API server and controller manager, with the CRD applied. Pods are made but never run."""
+    if sys.platform != "linux":
+        pytest.skip("the Kubernetes API server runs on Linux only")
+    # The launcher ends the servers with this process, even if it is killed.
+    cluster = ControlPlane(f"test-{os.getpid()}", launcher=["setpriv", "--pdeathsig", "KILL"])
+    try:
+        cluster.up()
+        cluster.kubectl("apply", "--filename", ROOT / "crds")
+        cluster.wait_for_crd()
+        yield cluster
+    finally:
+        cluster.down()
+
+
+@pytest.fixture(scope="session")
+def api_server(control_plane):
+    """The path of that control plane's kubeconfig."""
+    return control_plane.kubeconfig
+
+
+@pytest.fixture(scope="session")
+def eventually():
+    """`await eventually(check)` calls `check`, sync or async, until it returns something true.
+
+    A failed assertion inside `check` counts as "not yet", and is what the test shows if time runs out.
+    """
+
+    async def wait(check, *, timeout=30, interval=0.05):
+        deadline = time.monotonic() + timeout
+        while True:
+            try:
+                value = check()
+                if inspect.isawaitable(value):
+                    value = await value
+                assert value, f"still {value!r} after {timeout} s"
+                return value
+            except AssertionError:
+                if time.monotonic() > deadline:
+                    raise
+            await asyncio.sleep(interval)
+
+    return wait
