@@ -5,7 +5,6 @@ a repeated XREADGROUP would strand the first batch. A caller waits for a free co
 """
 
 import asyncio
-import ipaddress
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
@@ -20,6 +19,7 @@ from redis.exceptions import AuthenticationError, RedisError, ResponseError
 from redis.exceptions import ConnectionError as RedisConnectionError
 
 from streamherd.api.problem import Problem
+from streamherd.policy.egress import is_ip_address
 from streamherd.streams.endpoint import Address, Endpoint, Sentinels
 from streamherd.streams.errors import REDIS_ERRORS, explain
 from streamherd.streams.tls import context_for
@@ -111,14 +111,6 @@ class _Connection(Connection):
             if "read only replica" in str(error):
                 self.mark_for_reconnect()  # type: ignore[no-untyped-call]
             raise
-
-
-def is_ip_address(host: str) -> bool:
-    try:
-        ipaddress.ip_address(host)
-    except ValueError:
-        return False
-    return True
 
 
 class _Primary:
@@ -247,7 +239,7 @@ class _WaitingCluster(RedisCluster):
             return await super().execute_command(*args, **options)
 
     def pipeline(self, transaction: Any = None, shard_hint: Any = None) -> ClusterPipeline:
-        return _WaitingPipeline(self, transaction)
+        return _WaitingPipeline(self, transaction)  # type: ignore[abstract]
 
 
 class _WaitingPipeline(ClusterPipeline):

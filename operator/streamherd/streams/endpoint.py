@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple, Self
 from urllib.parse import unquote, urlsplit
@@ -39,7 +39,7 @@ class Address(NamedTuple):
         return cls(host, port or default_port)
 
     def __str__(self) -> str:
-        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host.rstrip('.')}:{self.port}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +57,7 @@ class Tls:
 @dataclass(frozen=True, kw_only=True)
 class Sentinels:
     addresses: tuple[Address, ...]
+    """With none, `Endpoint.from_url` takes the URL's host to be a Sentinel."""
     master: str
     username: str | None = field(default=None, repr=False)
     password: str | None = field(default=None, repr=False)
@@ -65,8 +66,8 @@ class Sentinels:
     def parse(
         cls, addresses: Sequence[str], master: str, username: str | None = None, password: str | None = None
     ) -> Self:
-        if not addresses or not master.strip():
-            raise _invalid("Sentinel needs both the Sentinels' addresses and the master's name.")
+        if not master.strip():
+            raise _invalid("Sentinel needs the name of the master (REDIS_SENTINEL_MASTER).")
         return cls(
             addresses=tuple(Address.parse(address, SENTINEL_PORT) for address in addresses),
             master=master.strip(),
@@ -123,7 +124,9 @@ class Endpoint:
         if tls and not _USES_TLS[parts.scheme]:
             # Workers in other languages go by the URL alone, and would send their password in the clear.
             raise _invalid("TLS is configured, but the Redis URL starts with redis://. Use rediss://.")
-        address = Address.parse(parts.netloc.rpartition("@")[2], REDIS_PORT)
+        address = Address.parse(parts.netloc.rpartition("@")[2], SENTINEL_PORT if sentinels else REDIS_PORT)
+        if sentinels and not sentinels.addresses:
+            sentinels = replace(sentinels, addresses=(address,))
         return cls(
             host=address.host,
             port=address.port,

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from redis import exceptions
 
 from streamherd.api.problem import Problem
+from streamherd.api.text import printable
 
 REDIS_ERRORS = (exceptions.RedisError, exceptions.RedisClusterException, OSError)
 """All that a client raises. Cluster errors do not derive from RedisError; OSError includes timeouts."""
@@ -115,7 +116,7 @@ def explain(error: BaseException) -> Problem:
         if problem := _recognise(cause):
             return problem
     if isinstance(error, exceptions.ResponseError):
-        return Problem("RedisError", f"Redis answered with an error: {_printable(_reply(error))}")
+        return Problem("RedisError", f"Redis answered with an error: {printable(_reply(error), _MAX_DETAIL)}")
     if isinstance(error, exceptions.RedisClusterException) and "same key slot" in str(error):
         return explain(exceptions.ClusterCrossSlotError())
     if isinstance(error, REDIS_ERRORS):
@@ -133,7 +134,7 @@ def _recognise(error: BaseException) -> Problem | None:
     if isinstance(error, ssl.SSLCertVerificationError):
         return Problem(
             "RedisTLSFailed",
-            f"The server's certificate was not accepted: {_printable(error.verify_message).rstrip('.')}. "
+            f"The server's certificate was not accepted: {printable(error.verify_message).rstrip('.')}. "
             "Check the CA and the server name.",
         )
     if isinstance(error, ssl.SSLError):
@@ -171,7 +172,3 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
 def _reply(error: exceptions.ResponseError) -> str:
     """The server's words, less the arguments that the client or the server quotes back."""
     return _PIPELINE_PREFIX.sub("", str(error)).partition(", with args beginning")[0]
-
-
-def _printable(text: str) -> str:
-    return "".join(letter if letter.isprintable() else " " for letter in text[:_MAX_DETAIL])
