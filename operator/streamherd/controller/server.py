@@ -1,0 +1,59 @@
+"""The operator's one port: probes, metrics, and what the kubectl plugin asks."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+
+from streamherd.controller import metrics
+from streamherd.controller.health import Health
+from streamherd.controller.report import Key, Report
+from streamherd.kube.client import KubeClient
+from streamherd.streams.group import Group
+
+
+async def serve(
+    port: int,
+    *,
+    reports: Mapping[Key, Report],
+    health: Health,
+    open_groups: Callable[[str, str], Awaitable[list[Group]]],
+    api: KubeClient,
+    host: str | None = None,
+) -> None:
+    """Serve until cancelled."""
+
+    async def alive(request: web.Request) -> web.Response:
+        stuck = health.stuck()
+        return (
+            web.Response(status=503, text=f"stuck: {', '.join(stuck)}\n")
+            if stuck
+            else web.Response(text="ok\n")
+        )
+
+    async def ready(request: web.Request) -> web.Response:
+        return web.Response(text="ok\n") if health.ready else web.Response(status=503, text="starting\n")
+
+    registry = metrics.registry(reports, health)
+    one_at_a_time = asyncio.Lock()
+
+    async def scrape(request: web.Request) -> web.Response:
+        # Thousands of groups take a second to print, for which recovery must not wait.
+        async with one_at_a_time:
+            text = await asyncio.to_thread(generate_latest, registry)
+        response = web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+        response.enable_compression()
+        return response
+
+    app = web.Application()
+    app.router.add_get("/healthz", alive)
+    app.router.add_get("/readyz", ready)
+    app.router.add_get("/metrics", scrape)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port).start()
+        await asyncio.Future()
+    finally:
+        await runner.cleanup()
