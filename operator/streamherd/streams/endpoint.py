@@ -114,7 +114,7 @@ class Endpoint:
             parts = urlsplit(url.strip())
         except ValueError:
             raise _invalid(f"The Redis URL is malformed. {_ESCAPING}") from None
-        if parts.scheme not in _USES_TLS:
+        if parts.scheme not in _USES_TLS or "://" not in url:
             raise _invalid("The Redis URL must start with redis:// or rediss://.")
         if parts.query or parts.fragment:
             raise _invalid(f"The Redis URL takes no options after ? or #. {_ESCAPING}")
