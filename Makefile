@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/.installed
 
-.PHONY: help demo up down test lint test-unit test-integration test-e2e format pins
+.PHONY: help demo up down test lint test-unit test-integration test-e2e format dist pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -23,6 +23,7 @@ lint: $(VENV) ## Check style, types, import layers and workflows
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+	$(BIN)/mypy --package dev
 	$(BIN)/lint-imports
 	"$$($(BIN)/python -m dev.tools actionlint)"
 
@@ -30,14 +31,18 @@ test-unit: $(VENV) ## Test the pure decisions
 	$(BIN)/pytest tests/unit
 
 test-integration: $(VENV) ## Test against a real Redis and a real API server
-	$(BIN)/pytest tests/integration
+	$(BIN)/pytest tests/integration -rsfE
 
 test-e2e: $(VENV) ## Test the chart-installed operator with real pods
-	$(BIN)/pytest tests/e2e --numprocesses 4
+	$(BIN)/pytest tests/e2e -rsfE --numprocesses 4 --maxschedchunk 1
 
 format: $(VENV) ## Format the code
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
+
+dist: $(VENV) ## Build the wheel and the chart into dist/
+	$(BIN)/python -m hatchling build --target wheel
+	"$$($(BIN)/python -m dev.tools helm)" package charts/streamherd --destination dist
 
 PIN := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 

@@ -98,7 +98,7 @@ def _store(name: str, tag: str) -> Descriptor:
 
 
 def _stand_in(packages: tuple[str, ...]) -> str:
-    """Minimal Debian with conda-forge's build of a program in /usr/local, where official images have theirs."""
+    """Minimal Debian with conda-forge's build of a program in /usr/local, as in official images."""
     name = f"localhost/stand-in:{hashlib.sha256(repr(packages).encode()).hexdigest()[:12]}"
     if not succeeds(*_buildah("inspect", "--type", "image", name)):
         container, root = _mount(_debian())

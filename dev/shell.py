@@ -1,11 +1,13 @@
 """Run programs, and wait for things to become true."""
 
+import asyncio
+import inspect
 import socket
 import subprocess
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -44,6 +46,25 @@ def wait_for(check: Callable[[], T | None], what: str, *, timeout: float = 120, 
             raise DevError(f"Gave up after {timeout:g} s of waiting for {what}")
         time.sleep(interval)
     return value
+
+
+async def eventually(check: Callable[[], Any], *, timeout: float = 30, interval: float = 0.05) -> Any:
+    """Call `check`, sync or async, until it returns something true.
+
+    A failed assertion inside it counts as "not yet", and is what is raised if time runs out.
+    """
+    deadline = time.monotonic() + timeout
+    while True:
+        try:
+            value = check()
+            if inspect.isawaitable(value):
+                value = await value
+            assert value, f"still {value!r} after {timeout} s"
+            return value
+        except AssertionError:
+            if time.monotonic() > deadline:
+                raise
+        await asyncio.sleep(interval)
 
 
 def free_port() -> int:

@@ -1,16 +1,13 @@
-import asyncio
-import inspect
 import os
 import sys
-import time
 
 import pytest
 from redis import Redis as SyncRedis
 from redis.asyncio import Redis
 
+from dev import shell
 from dev.cluster.control_plane import ControlPlane
 from dev.redis_server import RedisServer
-from dev.shell import ROOT
 
 
 @pytest.fixture(scope="session")
@@ -43,7 +40,7 @@ def control_plane():
     cluster = ControlPlane(f"test-{os.getpid()}", launcher=["setpriv", "--pdeathsig", "KILL"])
     try:
         cluster.up()
-        cluster.kubectl("apply", "--filename", ROOT / "crds")
+        cluster.kubectl("apply", "--filename", shell.ROOT / "crds")
         cluster.wait_for_crd()
         yield cluster
     finally:
@@ -58,23 +55,4 @@ def api_server(control_plane):
 
 @pytest.fixture(scope="session")
 def eventually():
-    """`await eventually(check)` calls `check`, sync or async, until it returns something true.
-
-    A failed assertion inside `check` counts as "not yet", and is what the test shows if time runs out.
-    """
-
-    async def wait(check, *, timeout=30, interval=0.05):
-        deadline = time.monotonic() + timeout
-        while True:
-            try:
-                value = check()
-                if inspect.isawaitable(value):
-                    value = await value
-                assert value, f"still {value!r} after {timeout} s"
-                return value
-            except AssertionError:
-                if time.monotonic() > deadline:
-                    raise
-            await asyncio.sleep(interval)
-
-    return wait
+    return shell.eventually

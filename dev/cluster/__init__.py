@@ -12,6 +12,8 @@ from dev.cluster.named import NamedCluster
 from dev.images import EXAMPLES, Image
 from dev.shell import DevError
 
+__all__ = ["CannotRunPods", "Cluster", "KindCluster", "LocalCluster", "NamedCluster", "choose", "running"]
+
 C = TypeVar("C", bound=Cluster)
 
 

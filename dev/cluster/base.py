@@ -116,7 +116,7 @@ class Cluster:
         )
 
     def signal(self, namespace: str, pod: str, signal: str = "KILL", *, container: str | None = None) -> None:
-        """Signal every process of a container from outside: KILL crashes it, STOP freezes it, CONT thaws it."""
+        """Signal a container's processes from outside: KILL crashes it, STOP freezes it, CONT thaws it."""
         found = self.get("pod", pod, namespace=namespace)
         statuses = found.get("status", {}).get("containerStatuses", [])
         running = [s for s in statuses if "running" in s["state"] and container in (None, s["name"])]
