@@ -23,7 +23,8 @@ spec:
         {{- toYaml .Values.podSecurityContext | nindent 8 }}
       containers:
         - name: operator
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}"
+          {{- /* Through JSON, or a tag of digits alone would come out as 2.0270102e+07. */}}
+          image: "{{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion | toJson | trimAll "\"" }}"
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - operator
