@@ -37,9 +37,9 @@ def _reference(definition: dict[str, Any]) -> str:
         f"<!-- {NOTICE} -->",
         "# The StreamConsumerGroup resource",
         "",
-        "`apiVersion: streamherd.dev/v1alpha1`, short name `scg`. Its name has at most 52 characters and no dot.",
-        "Durations are written like `500ms`, `90s`, `1m30s`, `24h` or `7d`. Secrets come from the resource's own",
-        "namespace. [Status and Events](status.md) explains the conditions.",
+        "`apiVersion: streamherd.dev/v1alpha1`, short name `scg`. Its name has at most 52 characters and",
+        "no dot. Durations are written like `500ms`, `90s`, `1m30s`, `24h` or `7d`. Secrets come from the",
+        "resource's own namespace. [Status and Events](status.md) explains the conditions.",
     ]
     for part in ("spec", "status"):
         lines += ["", f"## {part}", "", "| field | type | default | meaning |", "| --- | --- | --- | --- |"]

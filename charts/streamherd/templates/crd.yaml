@@ -213,7 +213,7 @@ spec:
                     x-kubernetes-validations:
                     - message: certFrom and keyFrom go together
                       rule: has(self.certFrom) == has(self.keyFrom)
-                    description: Use TLS, as a rediss:// URL does, with these certificates.
+                    description: Certificates for a rediss:// URL.
                   sentinel:
                     properties:
                       masterName:
@@ -279,6 +279,8 @@ spec:
                 x-kubernetes-validations:
                 - message: set exactly one of url and urlFrom
                   rule: has(self.url) != has(self.urlFrom)
+                - message: tls needs a rediss:// url
+                  rule: '!has(self.tls) || !has(self.url) || self.url.startsWith(''rediss'')'
                 - message: cluster and sentinel exclude each other
                   rule: '!(self.cluster && has(self.sentinel))'
                 description: Where Redis is, and how to sign in.
@@ -586,7 +588,7 @@ spec:
               rule: '!has(self.deadLetter) || !has(self.deadLetter.stream) || self.streams.all(s, s.name != self.deadLetter.stream)'
             - message: with several streams no name may hold a comma, which separates them in STREAM_NAMES
               rule: size(self.streams) == 1 || self.streams.all(s, !s.name.contains(','))
-            - message: 'recovery.maxEntryAge writes dead letters, which retry.managedBy: Worker leaves to the workers'
+            - message: 'recovery.maxEntryAge writes dead letters, which retry.managedBy: Worker rules out'
               rule: self.retry.managedBy != 'Worker' || !has(self.recovery.maxEntryAge)
           status:
             description: What the operator last saw.
@@ -660,22 +662,19 @@ spec:
                       description: The stream's key.
                       type: string
                     length:
+                      type: integer
                       description: The entries in the stream.
-                      type: integer
                     backlog:
+                      type: integer
                       description: The entries waiting for a worker.
-                      type: integer
                     pending:
-                      description: The entries that workers hold.
                       type: integer
+                      description: The entries that workers hold.
                     trimBlockedBy:
                       type: string
                       description: The group that still needs entries which retention would trim.
                   required:
                   - name
-                  - length
-                  - backlog
-                  - pending
                   type: object
                 type: array
                 description: Each stream whose group the operator looks after.
@@ -745,6 +744,12 @@ spec:
                   type: string
                 type: array
                 description: While suspended, what the operator would do.
+              server:
+                type: string
+                description: A digest of the Redis address, by which a server that lost its data is told from another server.
+              operator:
+                type: string
+                description: The namespace and name of the operator's Service, where the kubectl plugin asks.
               conditions:
                 default: []
                 description: Ready is always present. Reconciling, Stalled and the warnings appear while they are true.

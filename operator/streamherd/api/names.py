@@ -10,6 +10,8 @@ SHORT_NAME = "scg"
 # A StatefulSet with a longer name is accepted but can make no pods: its revision label overflows.
 MAX_NAME_LENGTH = 52
 
+NAME_PATTERN = r"[a-z0-9](?:[-.a-z0-9]{0,251}[a-z0-9])?"
+
 MANAGED_BY_LABEL = "app.kubernetes.io/managed-by"
 MANAGER = "streamherd"
 GROUP_LABEL = f"{API_GROUP}/group"

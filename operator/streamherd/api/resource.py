@@ -1,5 +1,8 @@
 """A whole StreamConsumerGroup, as the API server sends it."""
 
+from collections.abc import Mapping
+from typing import Any
+
 from pydantic import Field
 
 from streamherd.api import names
@@ -27,7 +30,10 @@ class Metadata(Model):
     uid: str = ""
     generation: int = 0
     annotations: dict[str, str] = Field(default_factory=dict)
-    deletion_timestamp: str | None = None
+
+    def matches(self, metadata: Mapping[str, Any]) -> bool:
+        """Whether the resource that has this metadata asks for the same."""
+        return (self.generation, self.annotations) == (metadata["generation"], metadata["annotations"])
 
 
 class StreamConsumerGroup(Model):

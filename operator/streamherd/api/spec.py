@@ -59,6 +59,10 @@ class RedisSpec(Model):
     model_config = ConfigDict(
         json_schema_extra=rules(
             ("has(self.url) != has(self.urlFrom)", "set exactly one of url and urlFrom"),
+            (
+                "!has(self.tls) || !has(self.url) || self.url.startsWith('rediss')",
+                "tls needs a rediss:// url",
+            ),
             ("!(self.cluster && has(self.sentinel))", "cluster and sentinel exclude each other"),
         )
     )
@@ -81,7 +85,7 @@ class RedisSpec(Model):
     password_from: SecretKey | None = None
     """The password."""
     tls: Tls | None = None
-    """Use TLS, as a rediss:// URL does, with these certificates."""
+    """Certificates for a rediss:// URL."""
     sentinel: Sentinel | None = None
     """Find the primary through Redis Sentinel."""
     cluster: bool = False
@@ -207,7 +211,7 @@ class Spec(Model):
             ),
             (
                 "self.retry.managedBy != 'Worker' || !has(self.recovery.maxEntryAge)",
-                "recovery.maxEntryAge writes dead letters, which retry.managedBy: Worker leaves to the workers",
+                "recovery.maxEntryAge writes dead letters, which retry.managedBy: Worker rules out",
             ),
         )
     )
@@ -256,5 +260,5 @@ class Spec(Model):
     """Change nothing, and say in status what would be done. The annotation streamherd.dev/suspend overrides
     it."""
     deletion_policy: Literal["Retain", "DeleteGroup"] = "Retain"
-    """With DeleteGroup, deleting the resource destroys the consumer group, with its pending entries list, once
-    the workers are gone. Streams and dead letters always stay."""
+    """With DeleteGroup, deleting the resource destroys the consumer group, with its pending entries list,
+    once the workers are gone. Streams and dead letters always stay."""

@@ -36,11 +36,11 @@ class ConsumerStatus(Model):
 class StreamStatus(Model):
     name: str
     """The stream's key."""
-    length: int
+    length: int | None = None
     """The entries in the stream."""
-    backlog: int
+    backlog: int | None = None
     """The entries waiting for a worker."""
-    pending: int
+    pending: int | None = None
     """The entries that workers hold."""
     trim_blocked_by: str | None = None
     """The group that still needs entries which retention would trim."""
@@ -118,6 +118,10 @@ class Status(Model):
     """The latest release of entries."""
     would_do: list[str] | None = None
     """While suspended, what the operator would do."""
+    server: str | None = None
+    """A digest of the Redis address, by which a server that lost its data is told from another server."""
+    operator: str | None = None
+    """The namespace and name of the operator's Service, where the kubectl plugin asks."""
     conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
     """Ready is always present. Reconciling, Stalled and the warnings appear while they are true."""
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from streamherd.api.spec import Spec
 from streamherd.api.status import Status
+from streamherd.kube.inventory import Key
 from streamherd.policy.view import GroupView
 
-Key = tuple[str, str]
-"""Namespace and name."""
+__all__ = ["Key", "Report"]
 
 
 @dataclass(frozen=True, slots=True)

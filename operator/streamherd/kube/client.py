@@ -1,6 +1,7 @@
-"""The API server, in raw JSON: typed models would cost memory, and drop the pod fields that they do not know."""
+"""The API server, in raw JSON: typed models cost memory, and drop the pod fields that they do not know."""
 
 import builtins
+import hashlib
 import json
 import os
 from collections.abc import AsyncIterator, Mapping
@@ -44,7 +45,7 @@ class KubeClient:
     @classmethod
     async def connect(cls, kubeconfig: str | Path | None = None, context: str | None = None) -> Self:
         """Use the kubeconfig that is named, else a pod's own account, else kubectl's default."""
-        # Older managed clusters have authorities that the strict checks of Python 3.13 reject; kubectl accepts them.
+        # Python 3.13's strict checks reject the authorities of older managed clusters, which kubectl accepts.
         configuration = Configuration()
         configuration.disable_strict_ssl_verification = True
         kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
@@ -56,6 +57,27 @@ class KubeClient:
         except config.ConfigException as error:
             raise KubeError(0, f"No usable kubeconfig: {error}") from error
         return cls(configuration)
+
+    def session(self) -> aiohttp.ClientSession:
+        """A session of its own for watches, which signs each request with the token of the moment."""
+
+        async def sign(
+            request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+        ) -> aiohttp.ClientResponse:
+            settings: Any = await self.configuration.auth_settings()
+            for setting in settings.values():
+                request.headers[setting["key"]] = setting["value"]
+            request.server_hostname = self.configuration.tls_server_name
+            return await send(request)
+
+        connector = aiohttp.TCPConnector(limit=0, ssl=self._api.rest_client.ssl_context)
+        return aiohttp.ClientSession(connector=connector, middlewares=[sign], trust_env=True)
+
+    def cluster_id(self) -> str:
+        """Tells clusters apart, by their authority, with no right to read anything."""
+        authority = self.configuration.ssl_ca_cert
+        mark = Path(authority).read_bytes() if authority else self.configuration.host.encode()
+        return hashlib.sha256(mark.strip()).hexdigest()[:12]
 
     async def close(self) -> None:
         await self._api.close()

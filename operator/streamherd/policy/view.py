@@ -92,6 +92,12 @@ class GroupView:
         return self.pending - sum(self.holding.values())
 
     @property
+    def is_idle(self) -> bool:
+        """Nothing waits, is held, or is left to tidy up."""
+        leftovers = self.holding or self.notes or self.suspect_out or self.retry_due_at or self.suspect_due_at
+        return not (self.pending or self.counted or leftovers)
+
+    @property
     def has_library_worker(self) -> bool:
         return any(lease.expires > self.now for lease in self.leases.values())
 

@@ -123,7 +123,7 @@ class Group:
     async def ensure(
         self, start_from: str | None = None, *, seen_before: bool = False
     ) -> Literal["existed", "created", "ambiguous"]:
-        """Make the group if it is missing. One that was seen before skips nothing that it had not finished."""
+        """Make the group if it is missing. One that was seen before skips nothing unfinished."""
         outcome = await self.run("ensure", _STARTS.get(start_from, start_from or ""), int(seen_before))
         return "existed" if outcome == b"existed" else "created" if outcome == b"created" else "ambiguous"
 

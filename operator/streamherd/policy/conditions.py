@@ -1,0 +1,57 @@
+"""Conditions after kstatus: Ready always; Reconciling and Stalled only while true, and never together."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+from typing import Literal
+
+from streamherd.api.problem import Problem
+from streamherd.api.status import Condition
+from streamherd.api.text import printable
+
+MAX_MESSAGE = 1000
+
+# What passes with no help from the user. Any other problem is Stalled.
+_PASSING = {
+    "RedisUnreachable", "RedisBusy", "RedisReadOnly", "GroupMissing", "KubernetesUnreachable",
+    "OwnerChanging", "ForerunnerTerminating",
+    "WorkersStarting", "WorkersCrashing", "WorkersUnschedulable", "RollingOut",
+}  # fmt: skip
+
+
+def timestamp(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def conditions(
+    previous: Sequence[Condition],
+    *,
+    problem: Problem | None,
+    otherwise: tuple[str, str],
+    warnings: Mapping[str, Problem],
+    generation: int,
+    now: float,
+) -> list[Condition]:
+    """`otherwise` is Ready's reason and message if there is no problem. `warnings` are by condition type."""
+    since = {(condition.type, condition.status): condition.last_transition_time for condition in previous}
+
+    def condition(type: str, status: Literal["True", "False"], reason: str, message: str) -> Condition:
+        return Condition(
+            type=type,
+            status=status,
+            reason=reason,
+            message=printable(message, MAX_MESSAGE),
+            observed_generation=generation,
+            last_transition_time=since.get((type, status)) or timestamp(now),
+        )
+
+    if problem:
+        kind = "Reconciling" if problem.reason in _PASSING else "Stalled"
+        found = [
+            condition("Ready", "False", problem.reason, problem.message),
+            condition(kind, "True", problem.reason, problem.message),
+        ]
+    else:
+        found = [condition("Ready", "True", *otherwise)]
+    return found + [
+        condition(type, "True", each.reason, each.message) for type, each in sorted(warnings.items())
+    ]

@@ -1,0 +1,52 @@
+"""What a worker pod says about the processes that have borne its name. Times are seconds since the epoch."""
+
+from dataclasses import dataclass, replace
+
+from streamherd.policy.scaling import WorkerState
+
+# Kubernetes gives times in whole seconds and by other machines' clocks, and a force-deleted pod's process
+# outlives the pod by about two seconds.
+CLOCK_ALLOWANCE = 5.0
+# A kubelet that has not confirmed a deletion this long after its deadline is taken for gone.
+DELETION_ALLOWANCE = 15.0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pod:
+    name: str
+    uid: str
+    ordinal: int
+    created_at: float
+    reported_state: WorkerState
+    trouble: str = ""
+    """Why it is not ready, in Kubernetes's words."""
+    running_since: float | None = None
+    """None unless the worker container is running."""
+    deletion_deadline: float | None = None
+    process: str
+    """Names the process that runs, or will run next. It changes the moment that one ends."""
+    forerunner_ended_at: float
+    """When the previous process under this name ended, by Kubernetes's clocks."""
+    forerunner_crashed: bool = False
+    forerunner_ended_by: float = 0
+    """The latest moment at which any earlier process under this name can have read an entry."""
+
+    @property
+    def running(self) -> bool:
+        return self.running_since is not None
+
+    def state(self, now: float) -> WorkerState:
+        overdue = self.deletion_deadline is not None and now > self.deletion_deadline + DELETION_ALLOWANCE
+        return WorkerState.LOST if overdue else self.reported_state
+
+
+def follow(previous: Pod | None, seen: Pod, now: float) -> Pod:
+    """`seen`, with `forerunner_ended_by` worked out from the last pod of that name."""
+    if previous and previous.process == seen.process:
+        return replace(seen, forerunner_ended_by=previous.forerunner_ended_by)
+    ended_by = seen.forerunner_ended_at + CLOCK_ALLOWANCE
+    if previous and previous.uid != seen.uid and previous.running:
+        # Nobody saw that process end, so it may still be reading.
+        return replace(seen, forerunner_ended_by=min(ended_by, now + CLOCK_ALLOWANCE))
+    # Hearing of the end is itself a bound, needs no other clock, and is usually the closer one.
+    return replace(seen, forerunner_ended_by=min(ended_by, now))

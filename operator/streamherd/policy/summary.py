@@ -1,0 +1,116 @@
+"""The streams' figures, summed for the scaler and for status."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from streamherd.api import status
+from streamherd.api.text import printable
+from streamherd.policy.consumers import merged_consumers
+from streamherd.policy.pods import Pod
+from streamherd.policy.recovery import pod_name_of
+from streamherd.policy.scaling import Load, Rates, Worker
+from streamherd.policy.view import GroupView
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class StreamFigures:
+    name: str
+    view: GroupView
+    undelivered: int
+    added: int
+    takeable: bool
+    """Whether workers can take the released entries."""
+    trim_blocked_by: bytes | None = None
+
+    @property
+    def backlog(self) -> int:
+        return self.undelivered + self.view.released
+
+
+def load(
+    resource: str,
+    streams: Sequence[StreamFigures],
+    pods: Mapping[str, Pod],
+    *,
+    replicas: int,
+    at: float,
+    now: float,
+) -> Load:
+    """`at` is monotonic, and `now` is by the pods' clock."""
+    holding: Counter[str | None] = Counter()
+    held_for: dict[str | None, float] = {}
+    for stream in streams:
+        for consumer in stream.view.consumers:
+            if consumer.pending:
+                pod = pod_name_of(consumer.name, resource)
+                holding[pod] += consumer.pending
+                held_for[pod] = max(held_for.get(pod, 0), consumer.oldest_held_for)
+    held = sum(stream.view.released for stream in streams if not stream.takeable)
+    return Load(
+        at=at,
+        added=sum(stream.added for stream in streams),
+        backlog=sum(stream.backlog for stream in streams) - held,
+        in_flight=sum(stream.view.in_flight for stream in streams),
+        held=held,
+        oldest_age=max(stream.view.oldest_waiting_age for stream in streams),
+        replicas=replicas,
+        workers=tuple(
+            Worker(pod.ordinal, pod.state(now), holding[name], held_for.get(name, 0))
+            for name, pod in pods.items()
+        ),
+    )
+
+
+def _roughly(value: float) -> float:
+    """Two digits, so that noise and the mere passing of time cause few writes."""
+    return float(f"{value:.2g}") if value >= 0.005 else 0
+
+
+def figures(
+    resource: str, streams: Sequence[StreamFigures], pods: Mapping[str, Pod], rates: Rates, now: float
+) -> dict[str, Any]:
+    """The fields of a Status that come from Redis."""
+    views = [stream.view for stream in streams]
+    totals: Counter[str] = Counter()
+    for view in views:
+        totals.update(view.totals)
+    busiest = sorted(merged_consumers(views), key=lambda consumer: (-consumer.pending, consumer.name))
+
+    def state(consumer: bytes) -> str:
+        pod = pod_name_of(consumer, resource)
+        return "Unknown" if pod is None else pods[pod].state(now).value if pod in pods else "Gone"
+
+    return {
+        "backlog": sum(stream.backlog for stream in streams),
+        "pending": sum(view.in_flight + view.condemned for view in views),
+        "retrying": sum(view.retrying for view in views),
+        "delayed": sum(view.delayed for view in views),
+        "stream_length": sum(view.length for view in views),
+        "dead_letters": max(view.dead_letters for view in views),
+        "oldest_waiting_seconds": int(_roughly(max(view.oldest_waiting_age for view in views))),
+        "rates": status.Rates(
+            arrivals=_roughly(rates.arrivals),
+            completions=_roughly(rates.completions),
+            per_worker=rates.per_worker and float(f"{rates.per_worker:.2g}"),
+        ),
+        "consumers": [
+            status.ConsumerStatus(name=printable(each.name), pending=each.pending, state=state(each.name))
+            for each in busiest[: status.MAX_CONSUMERS_SHOWN]
+        ],
+        "totals": status.Totals(**totals),
+    }
+
+
+def stream_status(name: str, streams: Sequence[StreamFigures]) -> status.StreamStatus:
+    for stream in streams:
+        if stream.name == name:
+            return status.StreamStatus(
+                name=name,
+                length=stream.view.length,
+                backlog=stream.backlog,
+                pending=stream.view.in_flight + stream.view.condemned,
+                trim_blocked_by=printable(stream.trim_blocked_by) if stream.trim_blocked_by else None,
+            )
+    return status.StreamStatus(name=name)

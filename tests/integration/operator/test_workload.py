@@ -1,0 +1,239 @@
+"""The StatefulSet, and the conditions for what admission cannot see."""
+
+import asyncio
+import json
+
+from dev.redis_server import RedisServer
+from dev.shell import eventually, free_port
+from streamherd.kube.paths import DISRUPTION_BUDGETS, EVENTS, RESOURCES, STATEFUL_SETS
+
+
+def template(**worker):
+    return {"spec": {"containers": [{"name": "worker", "image": "worker:1"} | worker]}}
+
+
+def worker_of(spec):
+    return spec["template"]["spec"]["containers"][0]
+
+
+async def test_workers_get_their_variables_ahead_of_their_own(site, redis):
+    own = {"name": "TOPIC", "value": "$(STREAM_NAME)"}
+    await site.create(
+        streams=[{"name": "jobs$(X)"}, {"name": "bulk"}], template=template(env=[own]), replicas=2
+    )
+    spec = await site.workload()
+    assert (spec["replicas"], spec["podManagementPolicy"]) == (2, "Parallel")
+    *ours, last = worker_of(spec)["env"]
+    values = {variable["name"]: variable.get("value") or variable["valueFrom"] for variable in ours}
+    assert last == own
+    assert values["CONSUMER_NAME"]["fieldRef"]["fieldPath"] == "metadata.name"
+    assert (values["STREAM_NAME"], values["STREAM_NAMES"]) == ("jobs$$(X)", "jobs$$(X),bulk")
+    assert (values["CONSUMER_GROUP"], values["REDIS_URL"]) == ("workers", site.redis_url)
+    assert f"{values['REDIS_HOST']}:{values['REDIS_PORT']}" in site.redis_url
+    assert [group["name"] for group in await redis.xinfo_groups("bulk")] == [b"workers"]
+    await site.pod("jobs-1")
+    await site.condition("Reconciling", "WorkersStarting")
+
+
+async def test_a_changed_template_is_rolled_out_and_drift_is_repaired(site):
+    await site.create()
+    await site.ready()
+    await site.change(template=template(image="worker:2"))
+    wanted = await site.workload(lambda spec: worker_of(spec)["image"] == "worker:2")
+    added = {
+        "op": "add",
+        "path": "/spec/template/spec/containers/0/env/-",
+        "value": {"name": "X", "value": "1"},
+    }
+    path = STATEFUL_SETS.path(site.namespace, "jobs")
+    for drift in (
+        [added],
+        {"spec": {"replicas": 3}},
+        {"metadata": {"labels": None}, "spec": {"minReadySeconds": 9}},
+    ):
+        await site.api.patch(path, drift)
+        await site.workload(lambda spec: spec == wanted)
+    await site.event("DriftRepaired")
+    await site.delete(kind=STATEFUL_SETS)
+    await site.workload(lambda spec: spec == wanted)
+
+
+async def test_kubectl_scale_and_rollout_restart_work(site, control_plane):
+    await site.create()
+    await site.ready()
+    control_plane.kubectl("rollout", "restart", "statefulset/jobs", "--namespace", site.namespace)
+    control_plane.kubectl("scale", "scg/jobs", "--replicas", 3, "--namespace", site.namespace)
+    spec = await site.workload(lambda spec: spec["replicas"] == 3)
+    assert "kubectl.kubernetes.io/restartedAt" in spec["template"]["metadata"]["annotations"]
+    await site.status(lambda status: status.replicas == 3)
+    scale = await site.api.get(RESOURCES.path(site.namespace, "jobs/scale"))
+    assert scale["status"] == {
+        "replicas": 3,
+        "selector": "app.kubernetes.io/managed-by=streamherd,streamherd.dev/group=jobs",
+    }
+
+
+async def test_an_annotation_overrides_paused(site):
+    await site.create(replicas=2)
+    await site.workload(lambda spec: spec["replicas"] == 2)
+    await site.change(annotations={"streamherd.dev/paused": "True"})
+    await site.workload(lambda spec: spec["replicas"] == 0)
+    await site.condition("Ready", "Paused")
+    await site.change(annotations={"streamherd.dev/paused": "maybe"})
+    await site.condition("Stalled", "InvalidAnnotation")
+    await site.change(annotations={"streamherd.dev/paused": "false"}, paused=True)
+    await site.workload(lambda spec: spec["replicas"] == 2)
+
+
+async def test_a_suspended_group_changes_nothing_and_says_what_it_would(site, strand, holders):
+    await site.create()
+    await site.ready()
+    await site.change(suspend=True, replicas=1)
+    await site.condition("Suspended", "Suspended")
+    await strand("jobs-7", 3)
+    status = await site.status(lambda status: len(status.would_do or ()) == 3)
+    assert status.would_do == [
+        "Release up to 3 entries on jobs: 3 from jobs-7 (its pod is gone).",
+        "Delete 1 consumer of jobs: jobs-7.",
+        "Scale from 0 to 1.",
+    ]
+    assert await holders() == {b"jobs-7": 3}
+    assert (await site.workload())["replicas"] == 0
+
+
+async def test_one_entry_wakes_a_group_and_its_spec_is_never_written(site, redis):
+    created = await site.create(autoscaling={"minReplicas": 0, "maxReplicas": 4}, replicas=1)
+    await site.condition("Ready", "Idle")
+    await redis.xadd("jobs", {"n": 1})
+    await site.workload(lambda spec: spec["replicas"] == 1)
+    await site.event("ScaledUp")
+    now = await site.get()
+    assert (now["spec"], now["metadata"]["generation"]) == (created["spec"], 1)
+
+
+async def test_a_stranded_entry_wakes_a_group(site, strand):
+    await site.create(autoscaling={"minReplicas": 0})
+    await site.condition("Ready", "Idle")
+    await strand("jobs-0")
+    await site.workload(lambda spec: spec["replicas"] == 1)
+
+
+async def test_an_idle_group_causes_no_writes(site):
+    await site.create()
+    await site.ready()
+    await asyncio.sleep(1)
+    before = [(await site.get(kind))["metadata"]["resourceVersion"] for kind in (RESOURCES, STATEFUL_SETS)]
+    await asyncio.sleep(2.5)
+    assert [
+        (await site.get(kind))["metadata"]["resourceVersion"] for kind in (RESOURCES, STATEFUL_SETS)
+    ] == before
+
+
+async def test_a_stream_with_history_needs_start_from(site, redis):
+    await redis.xadd("jobs", {"n": 1})
+    await site.create(replicas=1)
+    assert "startFrom" in (await site.condition("Stalled", "StartFromRequired")).message
+    assert await redis.keys() == [b"jobs"]
+    assert await site.get(STATEFUL_SETS) is None
+    await site.change(startFrom="End", replicas=0)
+    assert (await site.ready()).backlog == 0
+    await site.event("Mended")
+
+
+async def test_a_key_of_the_wrong_type_clears_once_mended(site, redis):
+    await redis.lpush("jobs", "x")
+    await site.create()
+    assert "holds a list" in (await site.condition("Stalled", "WrongKeyType")).message
+    await redis.delete("jobs")
+    await site.ready()
+
+
+async def test_credentials_are_reported_by_cause_and_never_shown(site, operator_log):
+    with RedisServer("--requirepass", "hunter2") as server:
+        await site.create(redis={"url": server.url, "passwordFrom": {"name": "redis", "key": "password"}})
+        await site.condition("Stalled", "SecretMissing")
+        await site.secret("redis", password="hunter1")
+        await site.condition("Stalled", "RedisAuthenticationFailed")
+        await site.secret("redis", password="hunter2\n")
+        assert (await site.ready()).condition("UntidySecret")
+        written = [
+            await site.get(),
+            await site.get(STATEFUL_SETS),
+            await site.api.list(EVENTS.path(site.namespace)),
+        ]
+        assert "hunter" not in json.dumps(written) + operator_log.read_text()
+
+
+async def test_a_rejected_template_is_named_and_does_not_stop_scaling(site):
+    await site.create()
+    await site.ready()
+    await site.change(template=template(imagePullPolcy="Never"), replicas=2)
+    assert "imagePullPolcy" in (await site.condition("Stalled", "TemplateRejected")).message
+    await site.workload(lambda spec: spec["replicas"] == 2)
+    await site.change(template=template(imagePullPolcy=None), workerContainer="wroker")
+    assert "only: worker" in (await site.condition("Stalled", "TemplateInvalid")).message
+    await site.change(template=template(), workerContainer=None, replicas=0)
+    await site.ready()
+
+
+async def test_pods_that_pod_security_refuses_are_reported(site):
+    namespace, label = f"/api/v1/namespaces/{site.namespace}", "pod-security.kubernetes.io/enforce"
+    await site.api.patch(namespace, {"metadata": {"labels": {label: "restricted"}}})
+    await site.create(replicas=1)
+    assert "violates PodSecurity" in (await site.condition("Stalled", "PodsRejected")).message
+    await site.api.patch(namespace, {"metadata": {"labels": {label: None}}})
+    await site.condition("Reconciling", "WorkersStarting")
+
+
+async def test_anothers_stateful_set_is_left_alone(site, redis):
+    labels = {"app": "theirs"}
+    spec = {
+        "replicas": 0,
+        "selector": {"matchLabels": labels},
+        "template": template() | {"metadata": {"labels": labels}},
+    }
+    theirs = await site.api.create(
+        STATEFUL_SETS.path(site.namespace), {"metadata": {"name": "jobs"}, "spec": spec}
+    )
+    await site.create()
+    await site.condition("Stalled", "NameTaken")
+    assert (await site.get(STATEFUL_SETS))["spec"] == theirs["spec"]
+    assert await redis.keys() == []
+    await site.delete(kind=STATEFUL_SETS)
+    await site.ready()
+
+
+async def test_without_redis_the_size_is_held_but_pausing_works(site):
+    with RedisServer() as server:
+        await site.create(redis={"url": server.url}, autoscaling={"minReplicas": 2, "scaleDownDelay": "0s"})
+        await site.workload(lambda spec: spec["replicas"] == 2)
+        server.stop()
+        await site.change(autoscaling={"minReplicas": 0})
+        await site.condition("Reconciling", "RedisUnreachable")
+        assert (await site.status()).backlog is None
+        assert (await site.workload())["replicas"] == 2
+        await site.change(paused=True)
+        await site.workload(lambda spec: spec["replicas"] == 0)
+
+
+async def test_a_redis_that_never_answers_delays_no_other_group(site):
+    accepted = []
+    silent = await asyncio.start_server(
+        lambda _, writer: accepted.append(writer), "127.0.0.1", port := free_port()
+    )
+    await site.create("hung", redis={"url": f"redis://127.0.0.1:{port}"})
+    await eventually(lambda: accepted)
+    await site.create()
+    await site.ready()
+    assert (await site.get(name="hung"))["status"] == {"observedGeneration": -1}
+    silent.close()
+    for writer in accepted:
+        writer.close()
+
+
+async def test_a_disruption_budget_comes_and_goes_with_its_field(site):
+    await site.create(disruptionBudget={})
+    assert (await eventually(lambda: site.get(DISRUPTION_BUDGETS)))["spec"]["maxUnavailable"] == 1
+    await site.change(disruptionBudget=None)
+    await site.status()
+    assert await site.get(DISRUPTION_BUDGETS) is None
