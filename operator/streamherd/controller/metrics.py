@@ -63,15 +63,15 @@ _FROM_REDIS: _Gauges = {
     ),
     "arrivals_per_second": (
         "Entries added each second.",
-        lambda r: r.status.rates and r.status.rates.arrivals,
+        lambda r: r.status.rates.arrivals if r.status.rates else None,
     ),
     "completions_per_second": (
         "Entries finished each second.",
-        lambda r: r.status.rates and r.status.rates.completions,
+        lambda r: r.status.rates.completions if r.status.rates else None,
     ),
     "worker_completions_per_second": (
         "Entries that one busy worker finishes each second, once measured.",
-        lambda r: r.status.rates and r.status.rates.per_worker,
+        lambda r: r.status.rates.per_worker if r.status.rates else None,
     ),
 }
 

@@ -1,16 +1,17 @@
 """The operator's one port: probes, metrics, and what the kubectl plugin asks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Mapping
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
+from streamherd.api import access
 from streamherd.controller import metrics
+from streamherd.controller.admin import Admin, OpenGroups
 from streamherd.controller.health import Health
 from streamherd.controller.report import Key, Report
 from streamherd.kube.client import KubeClient
-from streamherd.streams.group import Group
 
 
 async def serve(
@@ -18,7 +19,7 @@ async def serve(
     *,
     reports: Mapping[Key, Report],
     health: Health,
-    open_groups: Callable[[str, str], Awaitable[list[Group]]],
+    open_groups: OpenGroups,
     api: KubeClient,
     host: str | None = None,
 ) -> None:
@@ -50,6 +51,7 @@ async def serve(
     app.router.add_get("/healthz", alive)
     app.router.add_get("/readyz", ready)
     app.router.add_get("/metrics", scrape)
+    app.router.add_post(access.ROUTE, Admin(api, open_groups).handle)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

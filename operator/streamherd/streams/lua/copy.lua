@@ -4,23 +4,13 @@
 -- The caller writes that one itself and calls again with its old and new id.
 --#include prelude
 --#include holding
+--#include stamping
 local requeue, even_if_shared, written_id, written_as = ARGV[3] == 'requeue', ARGV[4] == '1', ARGV[5], ARGV[6]
 local holder, destination = requeue and RELEASED or CONDEMNED, requeue and stream or dead_letters
 
--- Redis 6.2 crashes when a command from Lua nears 8,000 arguments.
-local MAX_FIELDS = 1000
-local OURS = {['streamherd-id'] = true, ['streamherd-group'] = true, ['streamherd-attempts'] = true}
-
 local function annotated(row, note, original)
-  local fields, first = {}, row[1]
-  for i = 1, #original, 2 do
-    if original[i] == 'streamherd-id' then first = original[i + 1] end
-    if not OURS[original[i]] then fields[#fields + 1], fields[#fields + 2] = original[i], original[i + 1] end
-  end
+  local fields = stamped(original, row[1], attempts_of(row, note))
   local function add(name, value) fields[#fields + 1], fields[#fields + 2] = 'streamherd-' .. name, value end
-  add('id', first)
-  add('group', group)
-  add('attempts', tostring(attempts_of(row, note)))
   if not requeue then
     add('source', stream)
     add('source-id', row[1])
