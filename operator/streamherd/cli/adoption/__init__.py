@@ -1,0 +1,1 @@
+"""init: from a Deployment and what surrounds it to a StreamConsumerGroup."""

@@ -1,0 +1,148 @@
+"""doctor: gathering what the checklist needs, and showing its findings."""
+
+import asyncio
+import os
+from collections import Counter
+from contextlib import aclosing
+from typing import TYPE_CHECKING
+
+import click
+
+from streamherd.api import names
+from streamherd.api.inspection import Durability, Question, Snapshot, SnapshotQuestion
+from streamherd.api.problem import Problem
+from streamherd.api.resource import StreamConsumerGroup
+from streamherd.api.text import counted, printable
+from streamherd.cli.display import STRUCTURED, Line, emit, show
+from streamherd.cli.exits import Exit
+from streamherd.cli.options import Target
+from streamherd.cli.sources import Source, bare_redis, direct
+from streamherd.policy.checklist import SILENT_AFTER, Finding, Patient, examine, readiness
+
+if TYPE_CHECKING:
+    from streamherd.cli.cluster import Cluster
+
+Reports = dict[str, list[Finding]]
+
+_MARKS = {
+    "ok": ("ok", "green"),
+    "unknown": ("?", ""),
+    "warning": ("WARN", "yellow"),
+    "failure": ("FAIL", "red"),
+}
+_AT_ONCE = 4
+
+
+async def _facts(source: Source) -> tuple[Snapshot, Durability]:
+    seen = await source.ask("snapshot", SnapshotQuestion(thorough=True), Snapshot)
+    return seen, await source.ask("durability", Question(), Durability)
+
+
+async def _bare(target: Target, url: str) -> Reports:
+    from streamherd.streams import survey
+
+    async with bare_redis(url) as client:
+        everything = await survey.streams_in(client)
+        found = {
+            (stream, group): await _facts(direct(client, [stream], group))
+            for stream in [os.fsencode(stream) for stream in target.streams] or everything
+            for group in await survey.groups_on(client, stream)
+            if target.group is None or os.fsencode(target.group) == group
+        }
+        narrowed = target.streams or target.group
+        readers = 0 if narrowed else await survey.waiting_readers(client)
+    if not found:
+        raise Problem(
+            "NotFound",
+            f"No {'such ' if narrowed else ''}consumer group is in this database, which has "
+            f"{counted(len(everything), 'stream')}. Check the number at the end of the URL, and any names.",
+        )
+    active = sum(each.silent_for <= SILENT_AFTER for seen, _ in found.values() for each in seen.consumers)
+    return {
+        f"{printable(group)} on {printable(stream)}": examine(
+            Patient(
+                seen=seen,
+                durability=durability,
+                other_streams=everything,
+                # Before Redis 7.2 a reader has no name in the group until it has been given an entry.
+                spare_readers=max(readers - active, 0) if seen.consumers else 0,
+            )
+        )
+        for (stream, group), (seen, durability) in found.items()
+    }
+
+
+async def _one(cluster: "Cluster", group: StreamConsumerGroup) -> list[Finding]:
+    from streamherd.cli.operator_link import OperatorLink
+    from streamherd.kube.paths import PODS, Kind
+
+    name, namespace = group.metadata.name, group.metadata.namespace
+    try:
+        async with aclosing(OperatorLink(cluster, group)) as link:
+            seen, durability = await _facts(Source(name, [], group, link.ask))
+    except Problem as problem:
+        if problem.reason == "Forbidden":
+            raise
+        return [
+            readiness(group),
+            Finding("reachable", "failure", "Redis could not be examined.", problem.message),
+        ]
+    pods = await cluster.api.list(PODS.path(namespace), metadata_only=True)
+    scalers = await cluster.list_if_allowed(
+        Kind("autoscaling", "v2", "horizontalpodautoscalers").path(namespace)
+    )
+    patient = Patient(
+        seen=seen,
+        durability=durability,
+        resource=group,
+        pods={pod["metadata"]["name"] for pod in pods},
+        outside_scalers=[
+            scaler["metadata"]["name"]
+            for scaler in scalers or ()
+            if {"kind": names.KIND, "name": name}.items() <= scaler["spec"]["scaleTargetRef"].items()
+        ],
+    )
+    return [readiness(group), *examine(patient)]
+
+
+async def _live(target: Target) -> Reports:
+    from streamherd.cli.cluster import connected
+
+    if target.streams or target.group:
+        raise click.UsageError("--stream and --group go with a Redis URL.")
+    turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def in_turn(group: StreamConsumerGroup) -> tuple[str, list[Finding]]:
+        async with turns:
+            return f"{group.metadata.namespace}/{group.metadata.name}", await _one(cluster, group)
+
+    async with connected(target) as cluster:
+        groups = await cluster.groups()
+        if not groups:
+            raise cluster.no_groups()
+        return dict(await asyncio.gather(*map(in_turn, groups)))
+
+
+def _lines(subject: str, findings: list[Finding]) -> list[Line]:
+    lines = [Line(subject, "bold")]
+    for finding in findings:
+        mark, colour = _MARKS[finding.level]
+        lines.append(Line(finding.message, colour, lead=f"  {mark:<6}{finding.check:<18}"))
+        if finding.remedy:
+            lines.append(Line(finding.remedy, lead=f"{'-> ':>26}"))
+    return [*lines, Line()]
+
+
+async def doctor(target: Target, strict: bool, output: str | None) -> int:
+    reports = await (_bare(target, target.url) if target.url else _live(target))
+    levels = Counter(finding.level for findings in reports.values() for finding in findings)
+    if output in STRUCTURED:
+        items = [
+            {"group": subject, "findings": [finding._asdict() for finding in findings]}
+            for subject, findings in reports.items()
+        ]
+        emit({"items": items}, output)
+    else:
+        total = f"{counted(levels['failure'], 'failure')}, {counted(levels['warning'], 'warning')}."
+        show([*(line for report in reports.items() for line in _lines(*report)), Line(total, "bold")], output)
+    return Exit.NEEDS_ATTENTION if levels["failure"] or (strict and levels["warning"]) else 0

@@ -1,0 +1,61 @@
+"""Completion, for shells and for kubectl."""
+
+import sys
+from contextlib import suppress
+
+import click
+from click.shell_completion import ShellComplete, get_completion_class
+
+from streamherd.api.problem import Problem
+from streamherd.cli import COMPLETE_VARIABLE, commands
+from streamherd.cli.options import Target
+
+_PATIENCE = 3
+# The last line of an answer to kubectl is one of Cobra's directives.
+_COMPLETE_FILES, _NO_FILES = ":0", ":4"
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+def completion(shell: str) -> None:
+    """Print the completion script for the streamherd command.
+
+    \b
+      source <(streamherd completion bash)
+
+    `kubectl scg` needs none: kubectl's own completion calls kubectl_complete-scg.
+    """
+    script = get_completion_class(shell)
+    assert script
+    click.echo(script(commands, {}, "streamherd", COMPLETE_VARIABLE).source())
+
+
+def for_kubectl() -> None:
+    """kubectl_complete-scg: the words so far are the arguments, the last being the one to complete."""
+    *words, typed = sys.argv[1:] or [""]
+    found = ShellComplete(commands, {}, "kubectl scg", COMPLETE_VARIABLE).get_completions(words, typed)
+    for item in found:
+        if item.type == "plain":
+            click.echo(f"{item.value}\t{item.help}" if item.help else item.value)
+    click.echo(_NO_FILES if all(item.type == "plain" for item in found) else _COMPLETE_FILES)
+
+
+def suggestions(what: str, target: Target) -> list[str]:
+    """Names from the cluster. An error here would only garble the prompt."""
+    import asyncio
+
+    with suppress(Problem, TimeoutError, ModuleNotFoundError):
+        return asyncio.run(asyncio.wait_for(_names(what, target), _PATIENCE))
+    return []
+
+
+async def _names(what: str, target: Target) -> list[str]:
+    from streamherd.cli.cluster import DEPLOYMENTS, connected, read_kubeconfig
+    from streamherd.kube.paths import RESOURCES
+
+    if what == "contexts":
+        return list(read_kubeconfig(target).namespaces)
+    async with connected(target) as cluster:
+        kind = DEPLOYMENTS if what == "deployments" else RESOURCES
+        path = "/api/v1/namespaces" if what == "namespaces" else kind.path(cluster.namespace)
+        return [item["metadata"]["name"] for item in await cluster.api.list(path, metadata_only=True)]

@@ -1,0 +1,134 @@
+"""status and top: gathering what they show."""
+
+import asyncio
+import time
+from collections import defaultdict
+from contextlib import aclosing, suppress
+from typing import Any
+
+from rich.console import Console
+from rich.live import Live
+
+from streamherd.api.inspection import Question, Snapshot, SnapshotQuestion
+from streamherd.api.problem import Problem
+from streamherd.api.resource import StreamConsumerGroup
+from streamherd.cli import display, screens
+from streamherd.cli.cluster import Cluster, connected, problem_of
+from streamherd.cli.display import STRUCTURED, Line
+from streamherd.cli.exits import Exit
+from streamherd.cli.operator_link import OperatorLink
+from streamherd.cli.options import Target
+from streamherd.cli.screens import History, Picture
+from streamherd.kube.client import KubeError
+from streamherd.kube.paths import EVENTS
+
+_BUSIEST = 20
+# Short, since the resource's own status is there to show in its place.
+_PATIENCE = 5
+_SHORTEST_INTERVAL = 0.2
+
+
+async def _ask(cluster: Cluster, group: StreamConsumerGroup, operation: str, question: Question) -> Any:
+    """The operator's answer, or the Problem that stands in its way."""
+    async with aclosing(OperatorLink(cluster, group)) as link:
+        try:
+            return await link.ask(operation, question, _PATIENCE)
+        except Problem as problem:
+            return problem
+
+
+async def _picture(cluster: Cluster, group: StreamConsumerGroup) -> Picture:
+    name, status = group.metadata.name, group.status
+    ours = [f"{name}-{ordinal}".encode() for ordinal in range(max(status.replicas, status.desired_replicas))]
+    pods, answer = await asyncio.gather(
+        cluster.pods(group), _ask(cluster, group, "snapshot", SnapshotQuestion(consumers=_BUSIEST, also=ours))
+    )
+    if isinstance(answer, Problem):
+        return Picture(group, pods, None, answer)
+    return Picture(group, pods, Snapshot.model_validate(answer), None)
+
+
+async def _silent_operators(cluster: Cluster, groups: list[StreamConsumerGroup]) -> list[Problem]:
+    """Without its operator a group's status stays as it was, and may well say Ready."""
+    one_of_each = {group.status.operator: group for group in groups if group.status.operator}
+    answers = await asyncio.gather(
+        *(_ask(cluster, group, "clock", Question()) for group in one_of_each.values())
+    )
+    return [
+        answer for answer in answers if isinstance(answer, Problem) and answer.reason == "OperatorUnreachable"
+    ]
+
+
+async def status(target: Target, output: str | None) -> int:
+    async with connected(target) as cluster:
+        groups = await cluster.groups()
+        if target.name and len(groups) == 1:
+            return await _status_of_one(cluster, groups[0], output)
+        silent = await _silent_operators(cluster, groups)
+    if output in STRUCTURED:
+        display.emit({"items": [screens.summary(group) for group in groups]}, output)
+    elif groups:
+        display.show(screens.fleet(groups, target.all_namespaces), output)
+    else:
+        display.note(cluster.no_groups().message)
+    for problem in silent:
+        display.note(screens.staleness(problem))
+    return 0 if all(map(screens.is_ready, groups)) and not silent else Exit.NEEDS_ATTENTION
+
+
+async def _status_of_one(cluster: Cluster, group: StreamConsumerGroup, output: str | None) -> int:
+    about_it = f"involvedObject.uid={group.metadata.uid}"
+    picture, events = await asyncio.gather(
+        _picture(cluster, group),
+        cluster.list_if_allowed(EVENTS.path(group.metadata.namespace), fieldSelector=about_it),
+    )
+    if output in STRUCTURED:
+        display.emit(screens.document(picture), output)
+    else:
+        now = time.time()
+        display.show(screens.detail(picture, now) + screens.recent_events(events or [], now), output)
+    # Lacking the right to reach the operator says nothing against the group.
+    reachable = not picture.trouble or picture.trouble.reason == "Forbidden"
+    return 0 if screens.is_ready(group) and reachable else Exit.NEEDS_ATTENTION
+
+
+async def _frame(cluster: Cluster, histories: dict[str, History], width: int) -> list[Line]:
+    groups = await cluster.groups()
+    if not groups:
+        raise cluster.no_groups()
+    for group in groups:
+        histories[group.metadata.uid].append(group.status)
+    if len(groups) == 1:
+        return screens.detail(
+            await _picture(cluster, groups[0]), time.time(), histories[groups[0].metadata.uid], width
+        )
+    groups.sort(key=lambda group: (screens.is_ready(group), -(group.status.backlog or 0)))
+    warnings = [Line(screens.staleness(each), "red") for each in await _silent_operators(cluster, groups)]
+    return warnings + screens.fleet(groups, cluster.target.all_namespaces, histories)
+
+
+async def top(target: Target, interval: float, frames: int | None) -> None:
+    console = Console()
+    histories: dict[str, History] = defaultdict(screens.new_history)
+    interval = max(interval, _SHORTEST_INTERVAL)
+    async with connected(target) as cluster:
+        lines = await _frame(cluster, histories, console.width)
+        if not console.is_terminal or frames:
+            for _ in range((frames or 1) - 1):
+                display.show([*lines, Line()])
+                await asyncio.sleep(interval)
+                lines = await _frame(cluster, histories, console.width)
+            display.show(lines)
+            return
+        trouble: list[Line] = []
+        with Live(console=console, screen=True, auto_refresh=False) as live, suppress(asyncio.CancelledError):
+            while True:
+                heading = Line(f"{time.strftime('%H:%M:%S')}, every {interval:g}s. Ctrl-C leaves.", "dim")
+                live.update(
+                    display.styled([heading, *trouble, *lines][: console.height], console.width), refresh=True
+                )
+                await asyncio.sleep(interval)
+                try:
+                    lines, trouble = await _frame(cluster, histories, console.width), []
+                except KubeError as error:
+                    trouble = [Line(f"What follows is old. {problem_of(error)}", "red")]

@@ -1,0 +1,30 @@
+"""What a Redis holds, found by looking round. Only the doctor has cause to."""
+
+from contextlib import suppress
+
+from redis.asyncio import Redis
+from redis.exceptions import ResponseError
+
+from streamherd.streams.connection import Client
+
+
+async def streams_in(client: Client) -> list[bytes]:
+    return sorted({key async for key in client.scan_iter(count=2000, _type="stream")})
+
+
+async def groups_on(client: Client, stream: bytes) -> list[bytes]:
+    if await client.type(stream) != b"stream":
+        return []
+    return [group["name"] for group in await client.xinfo_groups(stream)]
+
+
+async def waiting_readers(client: Client) -> int:
+    """Clients that are blocked in XREADGROUP on this database; 0 where that is not ours to know."""
+    if isinstance(client, Redis):
+        with suppress(ResponseError):
+            database = str(client.connection_pool.connection_kwargs["db"])
+            return sum(
+                each["cmd"] == "xreadgroup" and "b" in each["flags"] and each["db"] == database
+                for each in await client.client_list()
+            )
+    return 0
