@@ -33,6 +33,26 @@ serviceAccount:
   name: ""
   annotations: {}
 
+plugin:
+  # Who may reach the operator with kubectl scg, as a RoleBinding's subjects. See docs/cli.md.
+  subjects: []
+
+# See docs/monitoring.md. The first two need the Prometheus Operator's CRDs.
+monitoring:
+  serviceMonitor:
+    enabled: false
+    interval: 15s
+  alerts:
+    enabled: false
+    # Where your on-call people can read docs/runbook.md.
+    runbookUrl: docs/runbook.md
+    disabled: []
+  # For those two, such as the `release` label by which kube-prometheus-stack selects them.
+  labels: {}
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
 podDisruptionBudget:
   enabled: false
   maxUnavailable: 1
