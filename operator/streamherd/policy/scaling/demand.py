@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass
 
+from streamherd.policy.scaling.rates import margin
 from streamherd.policy.scaling.signals import Load
 from streamherd.policy.scaling.throughput import Capacity
 
 # Workers sized exactly to the arrival rate would never catch up with chance.
-HEADROOM = 1.1
+_HEADROOM = 0.1
 # What workers that show no sign of being full are assumed to manage, until a queue says otherwise.
 _ROOM = 1.6
 
@@ -29,7 +30,14 @@ def guessed(load: Load, backlog_per_replica: int) -> Demand:
 
 
 def measured(
-    load: Load, capacity: Capacity, *, arrivals: float, drain_time: float, start_time: float, saturated: bool
+    load: Load,
+    capacity: Capacity,
+    *,
+    arrivals: float,
+    drain_time: float,
+    start_time: float,
+    saturated: bool,
+    ready: int,
 ) -> Demand:
     if capacity.turn >= drain_time:
         # No entry can be done within the drain time; the best there is, is to start each at once.
@@ -37,10 +45,14 @@ def measured(
         return Demand(replicas if load.backlog else 0, replicas, "LongJobs")
     per_second = capacity.per_second * (_ROOM if capacity.has_room else 1)
     # Pods asked for now are no use for a backlog that will be gone before they have started.
-    clearing = load.backlog / max(drain_time, start_time)
+    horizon = max(drain_time, start_time)
     # Unproven workers may be far from full, so only a queue is a reason to add more.
-    least = (clearing + (arrivals if capacity.proven or saturated else 0)) / per_second
-    draining = load.work / drain_time
-    comfortable = max(arrivals * HEADROOM, arrivals + draining) / per_second
-    reason = "Backlog" if draining > arrivals / 2 and load.backlog else "ArrivalRate"
+    least = (load.backlog / horizon + (arrivals if capacity.proven or saturated else 0)) / per_second
+    # Counting what will pile up while new pods start makes one step of several.
+    piling_up = max(0.0, arrivals - ready * per_second) * start_time if saturated else 0.0
+    clearing = load.backlog / drain_time + piling_up / horizon
+    spare = max(_HEADROOM * arrivals, margin(arrivals * drain_time, 1) / drain_time)
+    # In a steady flow the entries in flight are the arrivals themselves, and must not count twice.
+    comfortable = max(arrivals + max(spare, clearing), load.work / drain_time) / per_second
+    reason = "Backlog" if clearing > arrivals / 2 else "ArrivalRate"
     return Demand(math.ceil(least), math.ceil(comfortable), reason)

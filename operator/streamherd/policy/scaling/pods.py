@@ -36,6 +36,10 @@ class Pods:
         self._short_since = _since(self._short_since, short, load.at)
         self._idle_since = _since(self._idle_since, idle, load.at)
 
+    @property
+    def ready(self) -> int:
+        return self._states[WorkerState.READY]
+
     def brake(self, load: Load) -> Size | None:
         """Why the group should stay at its size although it wants more, if it should."""
         if self._states[WorkerState.UNSCHEDULABLE]:

@@ -40,8 +40,8 @@ class Arrivals:
     __slots__ = ("_scales", "rate")
 
     # Each is a window's share of the drain time, and the standard deviations taken off its count.
-    _SCALES = ((0.1, 2.0), (0.3, 1.0), (1.0, 0.0))
-    _NARROWEST = 0.9
+    _SCALES = ((0.1, 2.0), (0.3, 1.5), (1.0, 1.0), (3.0, 0.0))
+    _NARROWEST = 0.4
 
     def __init__(self) -> None:
         self._scales = tuple(Windows() for _ in self._SCALES)

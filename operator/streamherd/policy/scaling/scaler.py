@@ -13,8 +13,8 @@ from streamherd.policy.scaling.wording import Wording
 
 _DEFAULT_DRAIN_TIME = Autoscaling().target_drain_time.seconds
 _REPORTED_WINDOW = 5.0
-# A new scaler knows no rates, so it shrinks nothing for this long, however short the delay.
-_WARM_UP = 10.0
+# A scaler that finds a group running knows no rates, so it shrinks nothing this long, whatever the delay.
+_WARM_UP = 30.0
 
 
 class Scaler:
@@ -48,10 +48,12 @@ class Scaler:
         self._measure(load, autoscaling.target_drain_time.seconds)
         delay = autoscaling.scale_down_delay.seconds
         if self._peak is None:
-            self._peak, self._warm_at = RecentPeak(load.replicas), load.at + _WARM_UP
+            self._peak = RecentPeak(load.replicas)
+            self._warm_at = load.at + (_WARM_UP if load.replicas else 0)
         wanted = self._limited(autoscaling, load, self._wanted(autoscaling, load))
-        peak = self._peak.add(wanted.replicas, load.at, delay=delay)
-        kept = load.replicas if load.at < self._warm_at else min(peak, load.replicas)
+        self._peak.add(wanted.replicas, load.at, delay=delay)
+        warm = load.at >= self._warm_at
+        kept = self._peak.keeps(load.replicas, load.at, delay=delay) if warm else load.replicas
         target = min(max(wanted.replicas, kept), autoscaling.max_replicas)
         replicas = self._departures.replicas(load, target)
         if replicas > target:
@@ -85,14 +87,15 @@ class Scaler:
                 drain_time=autoscaling.target_drain_time.seconds,
                 start_time=self._pods.start_time,
                 saturated=bool(step and step.saturated),
+                ready=self._pods.ready,
             )
         replicas = need.comfortable if need.least > load.replicas else min(need.comfortable, load.replicas)
         return self._wording.sized(max(1, replicas), need.reason, autoscaling, arrivals, capacity)
 
     def _limited(self, autoscaling: Autoscaling, load: Load, size: Size) -> Size:
-        limit = self._bottleneck.limit
-        if limit is not None and limit < min(size.replicas, autoscaling.max_replicas):
-            size = self._wording.bottleneck(limit, self._bottleneck.throughput)
+        bottleneck = self._bottleneck
+        if bottleneck.ceiling and bottleneck.limit < min(size.replicas, autoscaling.max_replicas):
+            size = self._wording.bottleneck(bottleneck.limit, bottleneck.ceiling, bottleneck.throughput)
         if 0 < load.replicas < size.replicas:
             size = self._pods.brake(load) or size
         if size.replicas > autoscaling.max_replicas:

@@ -9,7 +9,7 @@ NOTICE = 1.0
 
 
 class RecentPeak:
-    """The largest size wanted within the delay."""
+    """The largest sizes wanted within the delay."""
 
     __slots__ = ("_current", "_past")
 
@@ -18,7 +18,7 @@ class RecentPeak:
         # Each size, and when it stopped being wanted. Sizes only fall, which bounds the length.
         self._past: deque[tuple[int, float]] = deque()
 
-    def add(self, wanted: int, now: float, *, delay: float) -> int:
+    def add(self, wanted: int, now: float, *, delay: float) -> None:
         # A size stands until the next look, so time without any look never counts towards the delay.
         if self._current > wanted:
             self._past.append((self._current, now))
@@ -27,7 +27,13 @@ class RecentPeak:
             self._past.pop()
         while self._past and now - self._past[0][1] >= delay:
             self._past.popleft()
-        return self._past[0][0] if self._past else wanted
+
+    def keeps(self, replicas: int, now: float, *, delay: float) -> int:
+        """How many of `replicas` are to stay."""
+        if self._past and self._past[0][0] >= replicas:
+            return replicas
+        # The delay began while the load was still falling; replaying that fall would be a staircase.
+        return min(replicas, next((size for size, at in self._past if now - at < delay / 2), self._current))
 
     def falls_in(self, now: float, *, delay: float) -> float | None:
         return self._past[0][1] + delay - now if self._past else None

@@ -8,7 +8,11 @@ from streamherd.policy.scaling.rates import FadingRate
 from streamherd.policy.scaling.signals import Load, WorkerState
 
 _LEAST_COMPLETIONS = 10
-# This long with every worker occupied and nobody waiting suggests that each has room for more.
+# Between an acknowledgement and the next read a worker holds nothing, yet is not free. It tells on 1 ms jobs.
+_ROUND_TRIP = 0.001
+# Workers that take one entry at a time let a few wait now and then, and a lasting queue when this occupied.
+# Those that hold several at once, and show neither sign for this long, have room for more.
+_FULLY_OCCUPIED = 0.92
 _ROOM_AFTER = 30.0
 
 
@@ -35,12 +39,13 @@ class Throughput:
     """
 
     __slots__ = (
-        "_duty",
         "_flat_out",
         "_handful",
         "_holding",
+        "_occupied",
+        "_saturated",
         "_since_completion",
-        "_since_gap",
+        "_since_overlap",
         "_since_queue",
         "_since_saturation",
     )
@@ -48,30 +53,33 @@ class Throughput:
     def __init__(self) -> None:
         self._flat_out = FadingRate()
         self._holding = FadingRate()
-        # The share of looks in which a saturated worker holds something: less than all, for 1 ms jobs.
-        self._duty = 1.0
         self._handful = 1.0
-        self._since_completion = math.inf
-        self._since_saturation = self._since_queue = self._since_gap = 0.0
+        self._saturated = False
+        self._since_completion = self._since_overlap = math.inf
+        self._since_saturation = self._since_queue = self._occupied = 0.0
 
     def add(self, step: Step) -> None:
         seconds = step.seconds
         completed = self._plausible(step)
         self._since_completion = 0.0 if step.completed else self._since_completion + seconds
         self._since_queue = 0.0 if step.queued else self._since_queue + seconds
-        self._since_gap = (
-            0.0 if step.busy < 0.75 * step.taking or not step.busy else self._since_gap + seconds
-        )
+        self._since_overlap = 0.0 if step.in_flight > step.busy else self._since_overlap + seconds
+        occupied = step.busy / step.taking if step.taking else 0.0
+        self._occupied += (occupied - self._occupied) * min(1.0, seconds / _ROOM_AFTER)
         if step.busy or step.taking:
-            self._holding.add(completed, step.busy * seconds, elapsed=seconds / 2)
+            self._holding.add(completed, step.busy * seconds, elapsed=seconds / 4)
         if not (step.saturated and step.taking and (step.busy or completed)):
             self._since_saturation += seconds
+            self._saturated = False
+            return
+        # One such step alone is picked out by bad luck, and would understate the workers.
+        lone, self._saturated = not self._saturated, True
+        if lone:
             return
         if self._since_saturation > _ROOM_AFTER and self._flat_out.count > _LEAST_COMPLETIONS * 3:
             self._flat_out.fade(_LEAST_COMPLETIONS * 3 / self._flat_out.count)
         self._since_saturation = 0.0
         weight = 1.0 if not self._flat_out.seconds else min(1.0, seconds / 4)
-        self._duty += (min(1.0, step.busy / step.taking) - self._duty) * weight
         if step.busy:
             self._handful += (step.in_flight / step.busy - self._handful) * weight
         self._flat_out.add(completed, step.taking * seconds, elapsed=seconds)
@@ -93,8 +101,9 @@ class Throughput:
                 entries += worker.holding
                 stalled = min(stalled, worker.oldest_held_for)
         flat_out = self._measured(self._flat_out, patience)
-        floor = self._measured(self._holding, patience) * self._duty
         handful = max(1.0, self._handful if self._flat_out.seconds else entries / (holders or 1))
+        holding = self._measured(self._holding, patience)
+        floor = holding / (1 + holding * _ROUND_TRIP / handful)
         rate = max(flat_out, floor)
         if holders and stalled >= patience:
             # A ten minute job must not have to finish before we learn that it is long.
@@ -102,10 +111,10 @@ class Throughput:
         if not rate:
             return None
         proven = floor < 1.25 * flat_out
-        calm = max(self._since_queue, min(self._since_gap, self._since_saturation))
-        return Capacity(
-            rate, handful, proven, has_room=not proven and calm > _ROOM_AFTER + 20 * handful / rate
-        )
+        calm = self._since_saturation if self._occupied > _FULLY_OCCUPIED else self._since_queue
+        overlaps = self._since_overlap < _ROOM_AFTER
+        has_room = overlaps and not proven and calm > _ROOM_AFTER + 20 * handful / rate
+        return Capacity(rate, handful, proven, has_room)
 
     @staticmethod
     def _measured(measure: FadingRate, patience: float) -> float:

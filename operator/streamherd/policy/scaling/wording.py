@@ -6,6 +6,7 @@ from streamherd.policy.scaling.throughput import Capacity
 
 # A new cause for an unchanged size must last this long before it is told.
 _SETTLE = 5.0
+_MOVED = 1.25
 
 
 class _Figure:
@@ -17,13 +18,20 @@ class _Figure:
         self._value, self._text = 0.0, "0"
 
     def about(self, value: float) -> str:
-        if not self._value / 1.3 <= value <= self._value * 1.3:
+        if not self._value / _MOVED <= value <= self._value * _MOVED:
             self._value, self._text = value, _rounded(value)
         return self._text
 
 
 def _rounded(value: float) -> str:
     return f"{float(f'{value:.2g}'):,.10g}"
+
+
+def _explains(wanted: Size, replicas: int) -> bool:
+    """Whether the cause of a smaller size is still the best account of this one."""
+    if wanted.reason == "ArrivalRate":
+        return wanted.replicas >= min(0.7 * replicas, replicas - 1)
+    return wanted.reason == "Bottleneck"
 
 
 class Wording:
@@ -36,8 +44,8 @@ class Wording:
 
     def settled(self, wanted: Size, replicas: int, autoscaling: Autoscaling, now: float) -> Size:
         """What to tell for `replicas`, which the scale-down delay may be keeping above what is wanted."""
-        size = wanted
-        if wanted.replicas < replicas:
+        size = Size(replicas, wanted.reason, wanted.message)
+        if wanted.replicas < replicas and not _explains(wanted, replicas):
             message = f"Keeping {replicas} until fewer have been enough for {autoscaling.scale_down_delay}."
             size = Size(replicas, "ScaleDownDelayed", message)
         told = self._told
@@ -77,9 +85,9 @@ class Wording:
         return Size(replicas, reason, f"Sized {goal}; one worker does about {speed} entries/s.")
 
     @staticmethod
-    def bottleneck(replicas: int, throughput: float) -> Size:
+    def bottleneck(replicas: int, ceiling: int, throughput: float) -> Size:
         message = (
-            f"Limited to {replicas}: more workers did not raise throughput above about "
+            f"More than {ceiling} workers did not raise throughput above about "
             f"{_rounded(throughput)} entries/s, so look for a bottleneck downstream."
         )
         return Size(replicas, "Bottleneck", message)

@@ -1,0 +1,1 @@
+"""Benchmarks. Each says in its help what it measures."""

@@ -1,0 +1,1 @@
+"""What many groups cost, and whether they slow each other down."""

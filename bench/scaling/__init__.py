@@ -1,0 +1,1 @@
+"""Autoscaling, in a simulator and side by side with KEDA."""
