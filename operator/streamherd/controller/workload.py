@@ -1,6 +1,7 @@
 """The Kubernetes side of one resource: keeps its StatefulSet as wanted, and says why it has no pods."""
 
 import math
+import re
 import time
 
 from streamherd.api import names
@@ -17,6 +18,8 @@ from streamherd.kube.pods import epoch
 
 _REJECTIONS = (400, 403, 422)
 _RETRY_REJECTED_AFTER = 10.0
+# A refused patch is quoted whole, ahead of the cause.
+_QUOTED_OBJECT = re.compile(r' *"" is invalid: patch: Invalid value: "(?:[^"\\]|\\.)*": ')
 # Pods that are missing for this long are probably being refused.
 _POD_PATIENCE = 2.0
 _NUDGE_EVERY = 10.0
@@ -97,7 +100,8 @@ class Workload:
         except KubeError as error:
             if error.status not in _REJECTIONS:
                 raise
-            problem = Problem("TemplateRejected", f"The API server rejects the workers' StatefulSet: {error}")
+            cause = _QUOTED_OBJECT.sub("", error.message)
+            problem = Problem("TemplateRejected", f"The API server rejects the workers' StatefulSet: {cause}")
             self._rejected = (template, time.monotonic() + _RETRY_REJECTED_AFTER, problem)
             findings.fail(problem)
             return

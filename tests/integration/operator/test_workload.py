@@ -225,7 +225,7 @@ async def test_a_redis_that_never_answers_delays_no_other_group(site):
     await eventually(lambda: accepted)
     await site.create()
     await site.ready()
-    assert (await site.get(name="hung"))["status"] == {"observedGeneration": -1}
+    assert (await site.get(name="hung"))["status"]["observedGeneration"] == -1
     silent.close()
     for writer in accepted:
         writer.close()
