@@ -147,6 +147,23 @@ async def test_poison_is_dead_lettered_and_its_nine_neighbours_are_processed(red
     assert (view.pending, view.notes) == (0, 0)
 
 
+async def test_a_suspect_is_not_condemned_by_one_crash_in_company_but_is_by_three(redis):
+    scene = Scene(redis, backoff=NO_BACKOFF, max_attempts=2)
+    await scene.group.ensure()
+    (suspect,) = await scene.add()
+    await scene.read("w-0")
+    await scene.release(b"w-0")
+    for _ in range(3):
+        assert await scene.dead_letters() == []
+        await scene.group.advance()
+        assert [taken.entry_id for taken in await scene.group.take(b"w-0", 10)] == [suspect]
+        (company,) = await scene.add()
+        await scene.read("w-0")
+        await scene.release(b"w-0")
+        await redis.xack("jobs", "workers", company)
+    assert [letter[b"streamherd-id"] for letter in await scene.dead_letters()] == [suspect]
+
+
 async def test_a_workers_own_sweep_cannot_take_the_suspects_together(scene):
     await scene.add(5)
     await scene.read("w-0")

@@ -27,12 +27,14 @@ local function still_out(id)
   return precedes(group_info()['last-delivered-id'], id) and #redis.call('XRANGE', stream, id, id) > 0
 end
 
+-- Whatever the last crash released may hold another poison entry, and must not share the suspect's batch.
+local way_is_clear = #held_by(RELEASED, 1) == 0
 local released, more = pop_due(due, WAITING, PAGE)
 local count = #released
 
 local out = redis.call('HGET', state, 'suspect')
 if not out or not still_out(out) then
-  out = pop_due(suspects, SUSPECTS, 1)[1]
+  out = way_is_clear and pop_due(suspects, SUSPECTS, 1)[1]
   if out then
     count = count + 1
     redis.call('HSET', state, 'suspect', out)

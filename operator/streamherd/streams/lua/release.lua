@@ -20,6 +20,7 @@ local page, rows, verdicts = held_by(consumer, PAGE, from), {}, {}
 for _, row in ipairs(page) do
   if now - row[3] <= delivered_by then rows[#rows + 1], verdicts[#rows + 1] = row, verdict end
 end
+verdict.alone = #rows == 1 and from == '-'
 local again, condemned = settle(rows, verdicts)
 add_to_total('released', again + condemned)
 

@@ -7,12 +7,19 @@ local function backoff(id, step)
   return rules.initial > 0 and math.floor(wait * (0.8 + 0.4 * chance)) or 0
 end
 
+-- A suspect that crashes in company may be the victim of a second poison entry, though hardly this often.
+local CRASHES_IN_COMPANY = 3
+
 -- A crash blames everything that the process held, so only the suspect that was out can be condemned by one.
-local function after_crash(id, note, attempts, was_out)
+local function after_crash(id, note, attempts, was_out, alone)
   note.crashes = (note.crashes or 0) + 1
   -- A worker that claims with JUSTID never raises the delivery count.
   attempts = math.max(attempts, note.crashes)
-  if was_out and attempts >= rules.max_attempts then return CONDEMNED, attempts end
+  if was_out then
+    note.trials = (note.trials or 0) + 1
+    local proven = alone or note.trials >= CRASHES_IN_COMPANY
+    if proven and attempts >= rules.max_attempts then return CONDEMNED, attempts end
+  end
   attempts = math.min(attempts, rules.max_attempts - 1)
   if note.crashes == 1 and attempts < rules.max_attempts - 1 then return RELEASED, attempts end
   note.suspect = true
@@ -22,22 +29,23 @@ end
 -- Returns the holding consumer, the attempts used, and the wait. It may change the note.
 local function fate(id, note, attempts, verdict, was_out)
   if verdict.blame == 'none' then
-    return note.suspect and SUSPECTS or RELEASED, math.max(attempts - 1, 0), 0
+    local holder = note.suspect and SUSPECTS or verdict.wait and WAITING or RELEASED
+    return holder, math.max(attempts - 1, 0), verdict.wait or 0
   elseif verdict.blame == 'permanent' then
     return CONDEMNED, attempts
   elseif verdict.blame == 'crash' then
     if not rules.max_attempts then return RELEASED, attempts end
-    return after_crash(id, note, attempts, was_out)
+    return after_crash(id, note, attempts, was_out, verdict.alone)
   end
   -- The process outlived this entry, which clears it of suspicion.
-  note.suspect, note.crashes = nil, nil
+  note.suspect, note.crashes, note.trials = nil, nil, nil
   if rules.max_attempts and attempts >= rules.max_attempts then return CONDEMNED, attempts end
   local wait = verdict.wait or backoff(id, attempts)
   return wait > 0 and WAITING or RELEASED, attempts, wait
 end
 
--- Settles XPENDING rows, each by verdicts[i] = {blame, reason, error, wait}. Returns how many will be tried
--- again and how many were condemned.
+-- Settles XPENDING rows, each by verdicts[i] = {blame, reason, error, wait, alone}. Returns how many will be
+-- tried again and how many were condemned.
 local function settle(rows, verdicts)
   local out = redis.call('HGET', state, 'suspect')
   local batches, written, cleared, schedule = {}, {}, {}, {[WAITING] = {}, [SUSPECTS] = {}}
