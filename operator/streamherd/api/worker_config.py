@@ -15,7 +15,7 @@ class WeightedStream(Model):
 
 
 class WorkerConfig(Model):
-    streams: list[WeightedStream]
+    streams: list[WeightedStream] = Field(default_factory=list)
     retry: Retry = Field(default_factory=Retry)
     max_entry_age: PositiveDuration | None = None
     grace_period_seconds: int = 30

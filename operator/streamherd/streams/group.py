@@ -108,9 +108,10 @@ class Group:
         self._script_keys = self.keys.for_scripts()
         self._rules = (rules or Rules(Retry())).for_scripts()
 
-    async def run(self, name: str, *arguments: Argument) -> Any:
+    async def run(self, name: str, *arguments: Argument, more_keys: Sequence[bytes] = ()) -> Any:
         """Run a Lua file that includes the prelude. Its own arguments begin at ARGV[3]."""
-        return await script(name)(self.client, self._script_keys, self.keys.group, self._rules, *arguments)
+        keys = (*self._script_keys, *more_keys)
+        return await script(name)(self.client, keys, self.keys.group, self._rules, *arguments)
 
     async def observe(self, sample_prefix: bytes = b"") -> GroupView:
         """`oldest_held_for` is filled in for the consumers whose name has the prefix."""

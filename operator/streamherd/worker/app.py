@@ -1,0 +1,111 @@
+"""The object that a worker's module defines."""
+
+import asyncio
+import signal
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, wait
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
+from typing import Any, TypeVar, Unpack, overload
+
+from streamherd.api.problem import Problem
+from streamherd.worker.engine import Engine
+from streamherd.worker.handler import Handler, Options
+from streamherd.worker.runners import run_handlers
+from streamherd.worker.settings import Settings
+from streamherd.worker.threads import in_thread
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Seconds for cancelled handlers and the lifespan to clean up, once everything has been handed back.
+_CLEAN_UP = 5
+
+
+class Worker:
+    """One handler, for all the streams that the environment names.
+
+    `lifespan` makes an async context that surrounds all handling, on the loop that async handlers run on.
+    """
+
+    def __init__(self, *, lifespan: Callable[[], AbstractAsyncContextManager[Any]] = nullcontext) -> None:
+        self._lifespan = lifespan
+        self._handler: Handler | None = None
+
+    @overload
+    def handler(self, function: Function, /, **options: Unpack[Options]) -> Function: ...
+    @overload
+    def handler(self, /, **options: Unpack[Options]) -> Callable[[Function], Function]: ...
+    def handler(self, function: Any = None, /, **options: Unpack[Options]) -> Any:
+        """Decorates the function, async or not, that is called with each entry."""
+        return self._register(function, None, options)
+
+    @overload
+    def batch_handler(
+        self, function: Function, /, *, size: int = 100, **options: Unpack[Options]
+    ) -> Function: ...
+    @overload
+    def batch_handler(
+        self, /, *, size: int = 100, **options: Unpack[Options]
+    ) -> Callable[[Function], Function]: ...
+    def batch_handler(self, function: Any = None, /, *, size: int = 100, **options: Unpack[Options]) -> Any:
+        """Decorates the function that is called with a list of up to `size` entries of one stream."""
+        return self._register(function, size, options)
+
+    @property
+    def registered(self) -> Handler:
+        if self._handler is None:
+            raise Problem("NoHandler", "The worker has no handler. Decorate a function with @app.handler.")
+        return self._handler
+
+    def run(self, settings: Settings | None = None) -> None:
+        """Work until SIGTERM or SIGINT, then stop in good order. A second signal cuts handlers short."""
+        engine = Engine(self.registered, settings or Settings.from_environment())
+        previous = {
+            number: signal.signal(number, lambda *_: engine.stop(at_once=engine.stopping))
+            for number in (signal.SIGTERM, signal.SIGINT)
+        }
+        try:
+            # Signals reach only the main thread, so it runs no handler, which could keep it from noticing.
+            hosting = in_thread("streamherd-handlers", self._host(engine))
+            while not wait([hosting, engine.finished], 0.1, FIRST_COMPLETED).done:
+                if engine.abandoned:
+                    return
+            (hosting if wait([hosting], _CLEAN_UP).done else engine.finished).result()
+        finally:
+            for number, action in previous.items():
+                signal.signal(number, action)
+
+    async def serve(self, settings: Settings | None = None) -> None:
+        """Work beside the other tasks of the running loop. Cancelling it stops the worker in good order."""
+        await self._host(Engine(self.registered, settings or Settings.from_environment()))
+
+    async def _host(self, engine: Engine) -> None:
+        loop, cancellation = asyncio.get_running_loop(), None
+        async with self._lifespan():
+            handlers = asyncio.create_task(run_handlers(self.registered, engine.desk))
+            handlers.add_done_callback(lambda _: engine.stop())
+            engine.start(cancel_handlers=partial(loop.call_soon_threadsafe, handlers.cancel))
+            finished = asyncio.wrap_future(engine.finished)
+            while not finished.done():
+                try:
+                    await asyncio.wait([finished])
+                except asyncio.CancelledError as error:
+                    # Put off, so that the lifespan ends normally even if it has no `finally`.
+                    engine.stop(at_once=cancellation is not None)
+                    cancellation = error
+            if not handlers.cancelling():
+                handlers.cancel()
+            await asyncio.wait([handlers], timeout=_CLEAN_UP / 5)
+        finished.result()
+        if handlers.done() and not handlers.cancelled():
+            handlers.result()
+        if cancellation:
+            raise cancellation
+
+    def _register(self, function: Any, batch_size: int | None, options: Options) -> Any:
+        if function is None:
+            return partial(self._register, batch_size=batch_size, options=options)
+        if self._handler:
+            raise TypeError("A worker has one handler. It can tell streams apart by message.stream.")
+        self._handler = Handler(function, batch_size, **options)
+        return function

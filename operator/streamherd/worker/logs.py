@@ -1,0 +1,77 @@
+"""Saying what is wrong in few lines, and waiting before the next try."""
+
+import asyncio
+import logging
+import random
+from collections import Counter
+from time import monotonic
+from typing import Any
+
+from streamherd.api.text import printable
+from streamherd.streams.connection import explain
+from streamherd.streams.group import Verdict
+from streamherd.worker.failures import Reject, RetryAfter
+from streamherd.worker.message import Message
+
+log = logging.getLogger("streamherd.worker")
+
+_REMIND_AFTER = 300
+_FAILURE_LINE_EVERY = 10
+
+
+class Troubles:
+    """One line when a problem begins and one when it is over, however many activities run into it."""
+
+    def __init__(self) -> None:
+        self._reasons: dict[str, str] = {}
+        self._failures: Counter[str] = Counter()
+        self._logged: dict[str, float] = {}
+
+    def failed(self, activity: str, error: BaseException) -> str:
+        """Returns the reason."""
+        problem = explain(error)
+        self._reasons[activity] = problem.reason
+        self._failures[activity] += 1
+        if monotonic() >= self._logged.get(problem.reason, 0):
+            self._logged[problem.reason] = monotonic() + _REMIND_AFTER
+            log.warning("Cannot %s, and will keep trying. %s", activity, problem.message)
+        return problem.reason
+
+    def succeeded(self, activity: str) -> None:
+        if self._reasons.pop(activity, None) is None:
+            return
+        del self._failures[activity]
+        if not self._reasons:
+            self._logged.clear()
+            log.info("Redis works again.")
+
+    async def back_off(self, activity: str) -> None:
+        longest = min(0.025 * 2 ** min(self._failures[activity], 10), 1)
+        await asyncio.sleep(random.uniform(longest / 2, longest))
+
+
+class FailureLog:
+    """The first failure of each kind, and then one every few seconds with a count of the others."""
+
+    def __init__(self) -> None:
+        self._quiet_until: dict[type[BaseException], float] = {}
+        self._unlogged: Counter[type[BaseException]] = Counter()
+
+    def failed(self, message: Message[Any], error: BaseException, verdict: Verdict, final: bool) -> None:
+        kind = type(error)
+        if monotonic() < self._quiet_until.get(kind, 0):
+            self._unlogged[kind] += 1
+            return
+        self._quiet_until[kind] = monotonic() + _FAILURE_LINE_EVERY
+        others = self._unlogged.pop(kind, 0)
+        log.log(
+            logging.ERROR if final else logging.WARNING,
+            "Entry %s of %s failed on attempt %d, and %s: %s%s",
+            printable(message.id),
+            printable(message.stream),
+            message.attempt,
+            "becomes a dead letter" if final else "will be tried again",
+            printable(verdict.error, 500),
+            f" ({others:,} more like it since the last such line)" if others else "",
+            exc_info=None if isinstance(error, Reject | RetryAfter) else error,
+        )
