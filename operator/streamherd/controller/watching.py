@@ -56,6 +56,8 @@ async def watch(
         registry=registry,
         settings=settings,
         standalone=True,
+        # Or kopf looks up the user's name, and crashes in a container whose uid has none.
+        identity="streamherd",  # type: ignore[arg-type]
         clusterwide=not namespaces,
         namespaces=namespaces,
     )
