@@ -17,7 +17,14 @@ spec:
       containers:
         - name: worker
           image: streamherd-examples:dev
-          command: [streamherd, worker, "library_worker:app"]
+          command: [streamherd, worker, "library_worker:app", --port=8080]
+          livenessProbe:
+            httpGet: {path: /healthz, port: 8080}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: 8080}
+            periodSeconds: 2
+            timeoutSeconds: 5
           securityContext:
             allowPrivilegeEscalation: false
             capabilities: {drop: [ALL]}
