@@ -1,5 +1,8 @@
+import asyncio
 import os
+import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from redis import Redis as SyncRedis
@@ -56,3 +59,20 @@ def api_server(control_plane):
 @pytest.fixture(scope="session")
 def eventually():
     return shell.eventually
+
+
+@pytest.fixture(scope="session")
+def plugin():
+    """`await plugin("status", "jobs", exits=3)` runs kubectl-scg. Other keywords are its variables."""
+
+    async def run(*words, exits=0, stdin="", **variables):
+        command = [Path(sys.executable).with_name("kubectl-scg"), *map(str, words)]
+        environment = os.environ | {"KUBECONFIG": os.devnull} | {k: str(v) for k, v in variables.items()}
+        done = await asyncio.to_thread(
+            subprocess.run, command, input=stdin, env=environment, capture_output=True, text=True, timeout=120
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        assert done.returncode == exits, done.stdout + done.stderr
+        return done
+
+    return run

@@ -18,9 +18,9 @@ _numbers = itertools.count()
 
 
 @contextmanager
-def _operator(kubeconfig, log, installation):
+def _operator(kubeconfig, log, installation, port=None):
     command = [sys.executable, "-c", "from streamherd.cli import main; main()", "operator"]
-    command += ["--kubeconfig", kubeconfig, "--port", free_port(), "--lease-name", installation]
+    command += ["--kubeconfig", kubeconfig, "--port", port or free_port(), "--lease-name", installation]
     command += ["--selector", f"installation={installation}"]
     with log.open("a") as output:
         process = subprocess.Popen(list(map(str, command)), stderr=output)
@@ -34,9 +34,14 @@ def _operator(kubeconfig, log, installation):
 
 
 @pytest.fixture(scope="package")
-def operator_log(api_server, tmp_path_factory):
+def operator_port():
+    return free_port()
+
+
+@pytest.fixture(scope="package")
+def operator_log(api_server, tmp_path_factory, operator_port):
     log = tmp_path_factory.mktemp("operator") / "log"
-    with _operator(api_server, log, "shared"):
+    with _operator(api_server, log, "shared", operator_port):
         yield log
 
 
