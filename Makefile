@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/.installed
 
-.PHONY: help demo up down test lint test-unit test-integration test-e2e format dist pins
+.PHONY: chaos help demo up down test lint test-unit test-integration test-e2e format dist pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -23,7 +23,7 @@ lint: $(VENV) ## Check style, types, import layers and workflows
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/mypy --package dev
+	$(BIN)/mypy --package dev --package chaos --exclude chaos/workers
 	$(BIN)/lint-imports
 	"$$($(BIN)/python -m dev.tools actionlint)"
 
@@ -35,6 +35,9 @@ test-integration: $(VENV) ## Test against a real Redis and a real API server
 
 test-e2e: $(VENV) ## Test the chart-installed operator with real pods
 	$(BIN)/pytest tests/e2e -rsfE --numprocesses 4 --maxschedchunk 1
+
+chaos: $(VENV) ## Prove under faults that nothing is lost; CHAOS="short", "soak", "--seed 2" or "--no-recovery"
+	@$(BIN)/python -m chaos $(CHAOS)
 
 format: $(VENV) ## Format the code
 	$(BIN)/ruff check --fix

@@ -25,7 +25,7 @@ def admin(server: RedisServer) -> Redis:
 
 def command(server: RedisServer, *words: Any) -> Any:
     with admin(server) as client:
-        return client.execute_command(*words)  # type: ignore[no-untyped-call]
+        return client.execute_command(*words)
 
 
 class PrivateCA:
@@ -162,6 +162,13 @@ class ShardedCluster(_Deployment):
         ranges = command(asked, "CLUSTER", "SLOTS")
         node_id = next(primary[2] for first, last, primary, *_ in ranges if first <= slot <= last)
         return self.servers[self._ids.index(node_id)]
+
+    def replica_of(self, primary: RedisServer) -> RedisServer:
+        return next(
+            server
+            for server in self.servers
+            if command(server, "ROLE")[:3] == [b"slave", primary.host.encode(), primary.port]
+        )
 
     def move_slot(
         self, key: bytes, target: RedisServer, between_keys: Callable[[], object] = lambda: None

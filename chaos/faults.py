@@ -1,0 +1,262 @@
+"""How each fault is brought about. A fault is counted only once it has really struck."""
+
+import asyncio
+import contextlib
+import random
+import signal
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+
+from redis.exceptions import RedisError
+
+from chaos.history import History, Strike
+from chaos.plan import GROUPS, Fault, Profile, Step
+from chaos.processes import OPERATOR, PodProcess, Processes
+from chaos.stage import Stage, stream_of
+from chaos.traffic import Traffic
+from dev.redis_server import RedisServer
+from dev.redis_topologies import command
+from dev.shell import wait_for
+from streamherd.kube.client import KubeError
+from streamherd.kube.paths import PODS, RESOURCES, Kind
+
+LEASES = Kind("coordination.k8s.io", "v1", "leases")
+PATIENCE = 120.0
+"""Seconds for which a fault waits for its chance, as when no worker is left or the API server is down."""
+
+
+class NotNow(Exception):
+    pass
+
+
+class Faults:
+    def __init__(
+        self, stage: Stage, profile: Profile, history: History, traffic: Traffic, processes: Processes
+    ):
+        self._stage, self._profile, self._history = stage, profile, history
+        self._traffic, self._processes = traffic, processes
+        self._one_redis_fault, self._one_api_fault, self._one_operator_fault = (
+            asyncio.Lock() for _ in range(3)
+        )
+        self._ways: dict[Fault, Callable[[Step, random.Random], Awaitable[None]]] = {
+            Fault.WORKER_KILLED: self._kill,
+            Fault.WORKER_FROZEN: self._freeze,
+            Fault.WORKER_OUT_OF_MEMORY: self._kill,
+            Fault.POD_DELETED: self._delete_pod,
+            Fault.POD_FORCE_DELETED: self._delete_pod,
+            Fault.ROLLOUT: self._roll_out,
+            Fault.RESCALE: self._rescale,
+            Fault.GHOST: self._leave_ghost,
+            Fault.OPERATOR_KILLED: self._kill_operator,
+            Fault.NODE_CUT_OFF: self._cut_node,
+            Fault.API_SERVER_STOPPED: self._stop_api_server,
+            Fault.REDIS_RESTARTED: self._restart_redis,
+            Fault.REDIS_FAILED_OVER: self._fail_redis_over,
+            Fault.REDIS_RESHARDED: self._reshard_redis,
+            Fault.REDIS_OUT_OF_MEMORY: self._fill_redis,
+        }
+
+    async def strike(self, step: Step) -> None:
+        await asyncio.sleep(step.at)
+        chance, deadline = random.Random(step.seed), time.time() + PATIENCE
+        while True:
+            began = time.time()
+            try:
+                await self._ways[step.fault](step, chance)
+            except (NotNow, KubeError, RedisError) as obstacle:
+                if began > deadline:
+                    self._history.missed.append(f"{step.fault}: {obstacle}")
+                    return
+                await asyncio.sleep(0.5)
+            else:
+                self._history.strikes.append(Strike(step.fault, step.group, began, time.time()))
+                return
+
+    # Workers
+
+    async def _victim(self, step: Step, chance: random.Random) -> PodProcess:
+        """A worker that is up and reading, and if possible in mid-batch."""
+        held = await self._traffic.consumers(step.group)
+        able = [
+            process
+            for process in self._processes.of(step.group)
+            if not (process.frozen or process.doomed_by) and time.time() - process.handle.create_time() > 3
+        ]
+        if not able:
+            raise NotNow("no worker is running")
+        return chance.choice([process for process in able if held.get(process.pod)] or able)
+
+    async def _kill(self, step: Step, chance: random.Random) -> None:
+        victim = await self._victim(step, chance)
+        victim.doomed_by = step.fault
+        if not victim.send(signal.SIGKILL if step.fault is Fault.WORKER_KILLED else signal.SIGUSR1):
+            raise NotNow("the worker had gone")
+        try:
+            await asyncio.wait_for(victim.ended.wait(), 30)
+        except TimeoutError:
+            raise NotNow("the worker lived on") from None
+
+    async def _freeze(self, step: Step, chance: random.Random) -> None:
+        """For less than a lease, or for longer than that and than ackTimeout."""
+        victim = await self._victim(step, chance)
+        victim.frozen = True
+        if not victim.send(signal.SIGSTOP):
+            raise NotNow("the worker had gone")
+        try:
+            await self._traffic.note_orphans(step.fault, step.group, victim.pod)
+            await asyncio.sleep(chance.choice([3, 26]))
+        finally:
+            victim.frozen = False
+            victim.send(signal.SIGCONT)
+
+    async def _delete_pod(self, step: Step, chance: random.Random) -> None:
+        victim = await self._victim(step, chance)
+        query = {"gracePeriodSeconds": 0} if step.fault is Fault.POD_FORCE_DELETED else None
+        await self._stage.api.request("DELETE", PODS.path(self._stage.namespace, victim.pod), query=query)
+        victim.doomed_by = step.fault
+
+    async def _roll_out(self, step: Step, chance: random.Random) -> None:
+        await self._patch(step, {"template": {"metadata": {"annotations": {"version": str(step.seed)}}}})
+
+    async def _rescale(self, step: Step, chance: random.Random) -> None:
+        resource = await self._stage.api.get(RESOURCES.path(self._stage.namespace, step.group))
+        assert resource
+        autoscaling, usual = resource["spec"].get("autoscaling"), self._profile.workers
+        present = autoscaling["minReplicas"] if autoscaling else resource["spec"]["replicas"]
+        size = chance.choice([n for n in range(usual - 1, usual + 3) if n != present])
+        await self._patch(step, {"autoscaling": {"minReplicas": size}} if autoscaling else {"replicas": size})
+
+    async def _patch(self, step: Step, spec: dict[str, Any]) -> None:
+        await self._stage.api.patch(RESOURCES.path(self._stage.namespace, step.group), {"spec": spec})
+
+    async def _leave_ghost(self, step: Step, chance: random.Random) -> None:
+        await self._plant(step, f"old-deployment-{step.seed:x}", 100)
+
+    async def _plant(self, step: Step, consumer: str, count: int) -> None:
+        if not await self._traffic.plant(step.group, consumer, count):
+            raise NotNow("Redis refused the entries")
+
+    # Kubernetes
+
+    async def _kill_operator(self, step: Step, chance: random.Random) -> None:
+        """Give it a long recovery, and kill it once that is under way. Half the time its pod goes too."""
+        namespace, consumer, count = (
+            self._stage.operator_namespace,
+            f"{step.group}-{chance.randrange(100, 999)}",
+            2000,
+        )
+        async with self._one_operator_fault:
+            await self._plant(step, consumer, count)
+            deadline = time.monotonic() + 40
+            while True:
+                leader = await self._leader()
+                watched_until = time.monotonic() + 1
+                while time.monotonic() < watched_until:
+                    held = (await self._traffic.consumers(step.group)).get(consumer, 0)
+                    if held < count:
+                        break
+                if held < count or time.monotonic() > deadline:
+                    break
+            # It is stopped first, to see whether it really is half way.
+            leader.send(signal.SIGSTOP)
+            try:
+                if not 0 < (await self._traffic.consumers(step.group)).get(consumer, 0) < count:
+                    raise NotNow("the operator was not caught half way")
+                leader.send(signal.SIGKILL)
+            finally:
+                leader.send(signal.SIGCONT)
+            await self._traffic.note_orphans(step.fault, step.group, consumer)
+            if chance.random() < 0.5:
+                with contextlib.suppress(KubeError):
+                    query = {"gracePeriodSeconds": 0}
+                    await self._stage.api.request("DELETE", PODS.path(namespace, leader.pod), query=query)
+
+    async def _lease(self) -> dict[str, Any]:
+        namespace = self._stage.operator_namespace
+        return dict((await self._stage.api.get(LEASES.path(namespace, namespace)) or {}).get("spec", {}))
+
+    async def _leader(self) -> PodProcess:
+        for _ in range(300):
+            lease = await self._lease()
+            for process in self._processes.of(OPERATOR):
+                if lease.get("holderIdentity") == process.pod:
+                    return process
+            await asyncio.sleep(0.2)
+        raise NotNow("no operator leads")
+
+    async def _cut_node(self, step: Step, chance: random.Random) -> None:
+        self._stage.cluster.cut("node2")
+        try:
+            for process in self._processes.of():
+                if process.node == "node2" and process.role != OPERATOR:
+                    await self._traffic.note_orphans(step.fault, process.role, process.pod)
+            await asyncio.sleep(self._profile.node_cut_for)
+        finally:
+            self._stage.cluster.heal("node2")
+
+    async def _stop_api_server(self, step: Step, chance: random.Random) -> None:
+        async with self._one_api_fault:
+            await asyncio.to_thread(self._stage.cluster.stop_api_server)
+            try:
+                await asyncio.sleep(chance.uniform(2, 14))
+            finally:
+                await asyncio.to_thread(self._stage.cluster.start_api_server)
+            back_at, before = time.time(), await self._lease()
+            while await self._lease() == before:
+                if time.time() > back_at + PATIENCE:
+                    raise NotNow("no operator came back to the Lease")
+                await asyncio.sleep(0.2)
+            self._history.leaderless.append(time.time() - back_at)
+
+    # Redis
+
+    @contextlib.asynccontextmanager
+    async def _primary(self, step: Step) -> AsyncIterator[RedisServer]:
+        """The primary of the step's stream, in a whole Cluster. The block's end is the outage's."""
+        redis = self._stage.redis
+        async with self._one_redis_fault:
+            await asyncio.to_thread(redis.wait_until_whole)
+            primary, began = redis.owner(stream_of(step.group)), time.time()
+            affected = [group for group in GROUPS if redis.owner(stream_of(group)) is primary]
+            yield primary
+            self._history.outages += [Strike(step.fault, group, began, time.time()) for group in affected]
+
+    async def _restart_redis(self, step: Step, chance: random.Random) -> None:
+        async with self._primary(step) as primary:
+            await asyncio.to_thread(primary.restart, kill=True)
+
+    async def _fail_redis_over(self, step: Step, chance: random.Random) -> None:
+        redis = self._stage.redis
+
+        def fail_over(primary: RedisServer) -> None:
+            replica = redis.replica_of(primary)
+            assert replica.process
+            # The replica misses the last moments, so that the failover really does undo writes.
+            replica.process.send_signal(signal.SIGSTOP)
+            try:
+                command(primary, "CLIENT", "KILL", "TYPE", "replica")
+                time.sleep(0.3)
+                primary.stop(kill=True)
+            finally:
+                replica.process.send_signal(signal.SIGCONT)
+            wait_for(lambda: replica in redis.primaries(), "the replica to take over", interval=0.1)
+            primary.start()
+
+        async with self._primary(step) as primary:
+            await asyncio.to_thread(fail_over, primary)
+
+    async def _reshard_redis(self, step: Step, chance: random.Random) -> None:
+        redis = self._stage.redis
+        async with self._primary(step) as primary:
+            target = chance.choice([server for server in redis.primaries() if server is not primary])
+            # The pause keeps the slot's keys split between two servers for a while.
+            await asyncio.to_thread(redis.move_slot, stream_of(step.group), target, lambda: time.sleep(0.2))
+
+    async def _fill_redis(self, step: Step, chance: random.Random) -> None:
+        async with self._primary(step) as primary:
+            command(primary, "CONFIG", "SET", "maxmemory", 1)
+            try:
+                await asyncio.sleep(chance.uniform(2, 7))
+            finally:
+                command(primary, "CONFIG", "SET", "maxmemory", 0)

@@ -1,0 +1,63 @@
+"""What happened in a run. Times are seconds since the epoch; an entry is known by its number."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+
+from chaos.plan import Fate, Fault
+
+
+@dataclass(frozen=True)
+class Batch:
+    group: str
+    numbers: range
+    at: float
+    confirmed: bool
+    """False if Redis refused it, or the reply was lost."""
+
+
+@dataclass(frozen=True)
+class Strike:
+    fault: Fault
+    group: str
+    began: float
+    ended: float
+
+
+@dataclass(frozen=True)
+class Orphans:
+    """What a consumer held at the moment that it died, froze or was cut off."""
+
+    cause: str
+    consumer: str
+    at: float
+    numbers: frozenset[int]
+
+
+@dataclass
+class History:
+    batches: list[Batch] = field(default_factory=list)
+    fates: dict[int, Fate] = field(default_factory=dict)
+    strikes: list[Strike] = field(default_factory=list)
+    outages: list[Strike] = field(default_factory=list)
+    """Of Redis: one for each group on the shard that was hit."""
+    leaderless: list[float] = field(default_factory=list)
+    """For how long no operator renewed the Lease, each time that the API server was back."""
+    missed: list[str] = field(default_factory=list)
+    """Faults that were planned and could not be brought about."""
+    orphans: list[Orphans] = field(default_factory=list)
+    done: dict[int, float] = field(default_factory=dict)
+    """When the ledger first saw each entry."""
+    repeats: defaultdict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
+    memory: defaultdict[str, list[tuple[float, int]]] = field(default_factory=lambda: defaultdict(list))
+
+
+@dataclass
+class Remains:
+    """What is in the Redis under test at the end."""
+
+    kept: set[int] = field(default_factory=set)
+    dead_lettered: dict[int, str] = field(default_factory=dict)
+    """With the reason given."""
+    pending: dict[str, int] = field(default_factory=dict)
+    """By consumer."""
+    ghosts: list[str] = field(default_factory=list)

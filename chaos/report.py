@@ -1,0 +1,52 @@
+"""An audit as Markdown."""
+
+import itertools
+import statistics
+from collections.abc import Iterable, Sequence
+
+from chaos.audit import Audit
+from chaos.plan import Fault
+
+
+def report(audit: Audit) -> str:
+    totals = {
+        "faults": audit.faults.total(),
+        "sent": audit.sent,
+        "done": audit.done,
+        "dead-lettered": audit.dead_lettered,
+        "of those, not poison": len(audit.wrongly_dead_lettered),
+        "dropped by Redis": len(audit.dropped),
+        "lost": len(audit.lost),
+        "stranded": sum(audit.pending.values()),
+        "ghosts": len(audit.ghosts),
+        "duplicates": audit.duplicates.total(),
+    }
+    parts = [_table(list(totals), [[f"{count:,}" for count in totals.values()]]), _by_fault(audit)]
+    if audit.dropped:
+        parts.append(f"Entries that Redis dropped in a failover, by number: {_ranges(audit.dropped)}")
+    if audit.memory:
+        rows = [[name, *(f"{size / 2**20:.1f}" for size in sizes)] for name, sizes in audit.memory.items()]
+        parts.append(_table(["process", "MiB, second quarter", "MiB, last quarter"], rows))
+    parts.append("\n".join(f"FAILED: {failure}" for failure in audit.failures) or "PASSED")
+    return "\n\n".join(parts)
+
+
+def _by_fault(audit: Audit) -> str:
+    rows = []
+    for cause in dict.fromkeys([*filter(audit.faults.get, Fault), *audit.recoveries, *audit.duplicates]):
+        times = audit.recoveries.get(cause, [])
+        spread = [f"{statistics.median(times):.1f}", f"{max(times):.1f}"] if times else ["", ""]
+        rows.append([cause, audit.faults[cause] or "", len(times), *spread, audit.duplicates[cause]])
+    return _table(["fault", "struck", "recoveries timed", "median s", "longest s", "duplicates"], rows)
+
+
+def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (heads, ["---"] * len(heads), *rows))
+
+
+def _ranges(numbers: Sequence[int]) -> str:
+    runs = (
+        [n for _, n in run]
+        for _, run in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0])
+    )
+    return ", ".join(f"{run[0]}-{run[-1]}" for run in runs)
