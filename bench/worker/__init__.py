@@ -1,0 +1,1 @@
+"""The worker library beside other ways of reading a stream from Python."""
