@@ -71,7 +71,7 @@ class _LazyCommands(click.Group):
         except KeyboardInterrupt:
             raise Failure("Interrupted.", Exit.INTERRUPTED) from None
         except ModuleNotFoundError as error:
-            if error.name not in _OPERATOR_EXTRA:
+            if str(error.name).partition(".")[0] not in _OPERATOR_EXTRA:
                 raise
             raise Failure(
                 'This command needs the operator extra: run pip install ".[operator]" in a checkout.'

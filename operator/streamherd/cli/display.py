@@ -2,7 +2,6 @@
 
 import json
 import signal
-import sys
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -104,4 +103,14 @@ def emit(document: Any, output: str | None) -> None:
     if output == "json":
         click.echo(to_json(document, indent=2))
     else:
-        yaml.dump(json.loads(to_json(document)), sys.stdout, yaml.CSafeDumper, sort_keys=False, width=200)
+        text = json.dumps(document, default=_as_text, ensure_ascii=False)
+        click.echo(
+            yaml.dump(
+                json.loads(text),
+                Dumper=yaml.CSafeDumper,
+                sort_keys=False,
+                width=200,
+                allow_unicode=text.isprintable(),
+            ),
+            nl=False,
+        )

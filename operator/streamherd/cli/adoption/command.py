@@ -17,7 +17,7 @@ def _deployment(manifests: Manifests, target: Target) -> Manifest:
     chosen = [each for each in deployments if target.name in (None, each.metadata.name)]
     listed = ", ".join(each.metadata.name for each in deployments[:20])
     if not chosen:
-        there = f" There are: {listed}." if listed else ""
+        there = f" There are: {listed}." if listed else " None of the objects has `kind: Deployment`."
         raise Problem(
             "NotFound", f"No Deployment{f' named {target.name}' if target.name else ''} was found.{there}"
         )

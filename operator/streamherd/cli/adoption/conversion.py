@@ -51,6 +51,18 @@ class _Scaler(Shape):
     triggers: list[Trigger] = Field(default_factory=list)
 
 
+def _credentials_in_variables(url: Value | None, variables: dict[str, Value]) -> Settings:
+    """A URL such as redis://:$(PASSWORD)@host, taken apart."""
+    found = isinstance(url, str) and re.fullmatch(r"(\w+://)([^:@/]*):\$\((\w+)\)@(.*)", url)
+    if not found or found[3] not in variables:
+        return {}
+    scheme, user, password, rest = found.groups()
+    username = (
+        {"username": variables.get(user[2:-1], user) if user.startswith("$(") else user} if user else {}
+    )
+    return {"url": scheme + rest, "password": variables[password], **username}
+
+
 @dataclass
 class Conversion:
     deployment: Manifest
@@ -183,6 +195,7 @@ class Conversion:
             and (isinstance(own_url, SecretKey) or "@" in own_url)
         ):
             known["url"] = own_url
+        known |= _credentials_in_variables(known.get("url"), variables)
 
         streams = [stream.strip() for stream in self.given.streams]
         streams = streams or [
