@@ -82,13 +82,7 @@ class Fleet:
 def api_writes(cluster: Cluster) -> int:
     """Write requests so far, as the API server itself counts them."""
     lines = cluster.kubectl("get", "--raw", "/metrics").splitlines()
-    (requests,) = text_string_to_metric_families(
-        "\n".join(
-            [
-                "# TYPE apiserver_request counter",
-                *(x for x in lines if x.startswith("apiserver_request_total")),
-            ]
-        )
-    )
-    counted = (s for s in requests.samples if s.labels["verb"] in _WRITES)
-    return int(sum(sample.value for sample in counted if sample.labels["resource"] not in _NOT_COUNTED))
+    requests = "\n".join(line for line in lines if line.startswith("apiserver_request_total"))
+    samples = (sample for family in text_string_to_metric_families(requests) for sample in family.samples)
+    writes = (sample for sample in samples if sample.labels["verb"] in _WRITES)
+    return int(sum(sample.value for sample in writes if sample.labels["resource"] not in _NOT_COUNTED))

@@ -46,7 +46,7 @@ def test_idle_workers_are_told_to_stop_fetching_before_they_are_removed():
     scaler, autoscaling, workers = Scaler(), Autoscaling(max_replicas=2), four_workers(Worker(3, READY))
     first = scaler.decide(autoscaling, look(0, workers))
     assert (first.replicas, first.draining_from) == (4, 2)
-    assert scaler.decide(autoscaling, look(1, workers)).replicas == 2
+    assert scaler.decide(autoscaling, look(2, workers)).replicas == 2
 
 
 @pytest.mark.parametrize("state", [WorkerState.LOST, WorkerState.CRASHING])

@@ -4,8 +4,8 @@ from collections import deque
 
 from streamherd.policy.scaling.signals import Load, Worker, WorkerState
 
-# Time for library workers to hear that they should stop fetching.
-NOTICE = 1.0
+# Library workers ask once a second whether they should stop fetching.
+NOTICE = 1.5
 
 
 class RecentPeak:
