@@ -20,6 +20,7 @@ ENTRIES_HELD = "EntriesHeld"
 DEAD_LETTERS_BLOCKED = "DeadLettersBlocked"
 # Suspects go out one at a time, so the wait between two is a limit on their throughput.
 _SUSPECT_PACE = 0.05
+_BRISK_FOR = 2.0
 
 
 class Courier:
@@ -28,6 +29,7 @@ class Courier:
         self._claims = Claims()
         self._totals: dict[str, int] | None = None
         self._requeued = 0
+        self._advanced_at = 0.0
         self.redelivery = Redelivery()
 
     def decide(self, spec: Spec, findings: Findings, *, worker_ready: bool) -> None:
@@ -68,6 +70,8 @@ class Courier:
         retry_due = view.retry_due_at is not None and view.retry_due_at <= view.now
         if retry_due or view.suspect_out or view.suspect_due_at is not None:
             moved += await _repeat(group.advance, findings, ENTRIES_HELD, "Retries cannot be released.")
+        if moved:
+            self._advanced_at = view.now
         return moved > 0
 
     def _report(self, findings: Findings) -> None:
@@ -75,7 +79,7 @@ class Courier:
         for due_at in (view.retry_due_at, view.suspect_due_at, view.delayed_due_at):
             if due_at is not None and due_at > view.now:
                 findings.recheck(max(_SUSPECT_PACE, due_at - view.now))
-        if view.holding.get(SUSPECTS) and self.redelivery.held is None:
+        if view.holding.get(SUSPECTS) and view.now - self._advanced_at < _BRISK_FOR:
             findings.recheck(_SUSPECT_PACE)
         if view.dead_letter_kind not in ("stream", "none"):
             message = (

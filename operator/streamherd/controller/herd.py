@@ -5,6 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from redis.exceptions import ResponseError
+
 from streamherd.api.problem import Problem
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.api.spec import Spec, Stream
@@ -110,9 +112,7 @@ class Herd:
         """One pass over every stream. A stream's problem is its own: the others are still recovered."""
         spec = resource.spec
         self.figures = []
-        for keeper in self.keepers:
-            await keeper.look()
-        obstacles = {keeper.name: keeper.obstacle(spec.start_from) for keeper in self.keepers}
+        obstacles = {keeper.name: await _obstacle(keeper, spec) for keeper in self.keepers}
         for stream in spec.streams:
             crew = self._crews[stream.name]
             try:
@@ -205,6 +205,14 @@ class Herd:
         link, self._link = self._link, None
         if link:
             await self._context.links.release(link)
+
+
+async def _obstacle(keeper: Keeper, spec: Spec) -> Problem | None:
+    try:
+        await keeper.look()
+    except ResponseError as error:
+        return explain(error)
+    return keeper.obstacle(spec.start_from)
 
 
 def _figures(crew: _Crew) -> StreamFigures:

@@ -30,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 # Seconds between passes. An idle group is watched by its link's pulse instead.
 _BUSY_INTERVAL = 0.5
+_LONGEST_BUSY_INTERVAL = 8.0
 _IDLE_INTERVAL = 60.0
 _UNSETTLED_INTERVAL = 1.0
 _LONGEST_RETRY = 4.0
@@ -240,4 +241,4 @@ class Reconciler:
         if self._herd.rest(self.wake):
             return retry if self._failures else _IDLE_INTERVAL * random.uniform(0.7, 1)
         busy.add(self._key)
-        return max(_BUSY_INTERVAL, len(busy) / _BUSY_PASSES_PER_SECOND)
+        return min(max(_BUSY_INTERVAL, len(busy) / _BUSY_PASSES_PER_SECOND), _LONGEST_BUSY_INTERVAL)

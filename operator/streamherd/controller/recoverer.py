@@ -21,7 +21,8 @@ RELEASED = "Released"
 _SCAN_EVERY = 1.0
 _SCAN_PAGES = 10
 _PODS_CONFIRMED_AT_ONCE = 32
-_STRANGERS_AGE = 10.0
+_STRANGERS_AGE = 4.0
+_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class Recoverer:
@@ -30,6 +31,7 @@ class Recoverer:
         self._key = key
         self._keeper = keeper
         self.strangers: set[bytes] = set()
+        self._former_strangers: set[bytes] = set()
         self._strangers_at = self._scanned_at = -math.inf
         self._scanned_cursor: str | None = None
         self._overdue: set[bytes] = set()
@@ -49,6 +51,7 @@ class Recoverer:
                 pods=self._context.inventory.pods(self._key),
                 wanted_replicas=wanted_replicas,
                 strangers=self.strangers,
+                former_strangers=self._former_strangers,
                 overdue=self._overdue,
                 in_touch_for=keeper.in_touch_for,
             )
@@ -87,7 +90,7 @@ class Recoverer:
             *plan.deletions
         }
         if foreign or self.strangers:
-            findings.recheck(_STRANGERS_AGE / 2)
+            findings.recheck(_STRANGERS_AGE)
             if at_stake & foreign or time.monotonic() - self._strangers_at > _STRANGERS_AGE:
                 await self._list_strangers()
         pods = sorted({name for consumer in at_stake if (name := pod_name_of(consumer, resource))})
@@ -113,10 +116,14 @@ class Recoverer:
             self.strangers.add(name.encode())
 
     async def _list_strangers(self) -> None:
-        pods = await self._context.api.list(PODS.path(self._key[0]), metadata_only=True)
+        pods = await self._context.api.list(
+            PODS.path(self._key[0]), metadata_only=True, fieldSelector=_UNFINISHED
+        )
         names = {pod["metadata"]["name"] for pod in pods} - self._context.inventory.pods(self._key).keys()
         consumers = {consumer.name for consumer in self._keeper.view.consumers}
-        self.strangers, self._strangers_at = {name.encode() for name in names} & consumers, time.monotonic()
+        present = {name.encode() for name in names} & consumers
+        self._former_strangers = ((self._former_strangers | self.strangers) & consumers) - present
+        self.strangers, self._strangers_at = present, time.monotonic()
 
     async def _release(self, findings: Findings) -> bool:
         before, share = self._released.total(), Slice(findings)

@@ -1,5 +1,6 @@
 """Who is dead, and so whose entries are released and which consumers are deleted."""
 
+import math
 import re
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
@@ -38,6 +39,8 @@ class Situation:
     wanted_replicas: int
     strangers: Set[bytes] = frozenset()
     """The names of pods in the namespace that are not ours."""
+    former_strangers: Set[bytes] = frozenset()
+    """Names that were such pods' and are no longer, as when the Deployment that we replace is deleted."""
     overdue: Set[bytes] = frozenset()
     """The consumers that were seen to hold an entry beyond ackTimeout."""
     in_touch_for: float
@@ -132,6 +135,8 @@ def _judge_missing_pod(situation: Situation, consumer: Consumer, pod: str) -> tu
 
 def _judge_unknown(situation: Situation, consumer: Consumer) -> tuple[Release | None, bool]:
     timeout = situation.recovery.unknown_consumer_timeout.seconds
+    if consumer.name in situation.former_strangers and math.isfinite(timeout):
+        return _up_to(situation.view.now, consumer, Blame.NONE, "PodGone"), True
     if consumer.name in situation.strangers or consumer.silent_for < timeout:
         return None, False
     lease = situation.view.leases.get(consumer.name)

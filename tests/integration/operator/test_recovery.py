@@ -57,8 +57,20 @@ async def test_a_consumer_whose_pod_is_anothers_keeps_its_entries(site, strand, 
     for name in ("legacy-abc", "jobs-5", "legacy-gone"):
         await strand(name)
     await until({b"legacy-abc": 1, b"jobs-5": 1, RELEASED: 1})
+
+
+async def test_a_replaced_deployments_entries_are_released_as_soon_as_its_pod_is_gone(site, strand, until):
+    pod = {
+        "metadata": {"name": "legacy-abc"},
+        "spec": {"containers": [{"name": "worker", "image": "worker:1"}]},
+    }
+    await site.api.create(PODS.path(site.namespace), pod)
+    await site.create()
+    await site.ready()
+    await strand("legacy-abc")
+    await site.status(lambda status: status.pending == 1)
     await site.delete("legacy-abc", PODS)
-    await until({b"jobs-5": 1, RELEASED: 2})
+    await until({RELEASED: 1})
 
 
 async def test_an_entry_held_beyond_ack_timeout_is_dead_lettered_in_the_end(site, redis, strand):
