@@ -94,7 +94,7 @@ class Demo:
 
         async def recovered() -> None:
             await self.group.finished()
-            await until(self._no_ghost_is_left)
+            await self.group.no_ghosts()
 
         await self._watch(recovered())
         self.recovered = await self.group.done_count()
@@ -111,7 +111,12 @@ class Demo:
             self._lab.cluster.signal(self._lab.namespace, victim, "KILL")
         self._say(f"Killed {victim}, which held {held} entries.")
         await self._watch(self.group.finished())
-        self._say(f"The operator reports: {(await self.group.status())['lastRecovery']['message']}")
+
+        async def report() -> str | None:
+            message: str = (await self.group.status()).get("lastRecovery", {}).get("message", "")
+            return message if victim in message else None
+
+        self._say(f"The operator reports: {await until(report)}")
 
     async def _burst(self) -> None:
         self._heading(f"4. A burst of {BURST:,} entries: the workers follow it up, and down to zero")
@@ -120,11 +125,8 @@ class Demo:
         await self._watch(self.group.finished())
         self._say(f"Drained with up to {self.most_workers} workers.")
         await self._watch(self.group.ready(replicas=0))
-        await until(self._no_ghost_is_left)
+        await self.group.no_ghosts()
         self._say(self._lab.kubectl("get", "scg").replace("\n", "\n   ").rstrip())
-
-    async def _no_ghost_is_left(self) -> bool:
-        return not await self.group.ghosts()
 
     async def _watch(self, goal: Awaitable[None]) -> None:
         """Show progress until the goal is reached: in place on a terminal, and line by line in a log."""

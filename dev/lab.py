@@ -14,7 +14,7 @@ from dev.cluster.base import Cluster, Manifest
 from dev.shell import eventually
 from streamherd.api.names import GROUP_LABEL
 from streamherd.kube.client import KubeClient
-from streamherd.kube.paths import EVENTS, PODS, RESOURCES, STATEFUL_SETS
+from streamherd.kube.paths import EVENTS, PODS, RESOURCES
 
 
 async def until(check: Callable[[], Any], timeout: float = 120) -> Any:
@@ -111,9 +111,6 @@ class Group:
     async def resource(self) -> Manifest:
         return await self.lab.api.get(RESOURCES.path(self.lab.namespace, self.name)) or {}
 
-    async def stateful_set(self) -> Manifest:
-        return await self.lab.api.get(STATEFUL_SETS.path(self.lab.namespace, self.name)) or {}
-
     async def status(self) -> Manifest:
         return dict((await self.resource()).get("status", {}))
 
@@ -142,6 +139,14 @@ class Group:
             assert ("Ready", "True") in [(c["type"], c["status"]) for c in status["conditions"]], status
             assert replicas is None or status["replicas"] == status["readyReplicas"] == replicas, status
             return True
+
+        await until(check)
+
+    async def gone(self) -> None:
+        """Wait until no worker is left."""
+
+        async def check() -> bool:
+            return not await self.pods()
 
         await until(check)
 
@@ -181,6 +186,14 @@ class Group:
         """Consumers that are neither a pod nor one of the operator's holding consumers."""
         names = set(await self.consumers()) - set(await self.pods())
         return {name for name in names if not name.startswith("streamherd:")}
+
+    async def no_ghosts(self) -> None:
+        async def check() -> bool:
+            ghosts = await self.ghosts()
+            assert not ghosts, f"ghosts: {ghosts}"
+            return True
+
+        await until(check)
 
     async def holder(self, at_least: int = 2) -> str:
         """Wait for a pod that is in mid-batch."""

@@ -27,4 +27,6 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: requirements/dev.txt
-      - run: .ci/run
+      - run: make test
+        env:
+          STREAMHERD_REQUIRE_E2E: "1"

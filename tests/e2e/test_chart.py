@@ -73,8 +73,8 @@ async def test_life_after_uninstalling_and_under_a_namespaced_install(cluster, l
         await survivor.finished()
 
         # Nothing hangs on deletion.
-        lab.kubectl("delete", "scg", doomed.name, "--cascade=foreground", "--timeout=60s")
-        assert not await doomed.pods()
+        lab.kubectl("delete", "scg", doomed.name, "--timeout=60s")
+        await doomed.gone()
 
         # A death that no operator saw.
         await survivor.send(10, work_ms=500)

@@ -90,10 +90,11 @@ async def test_deletion_removes_the_workers_and_the_group_only_if_asked(lab, pol
     await group.finished()
     lab.kubectl("delete", "scg", group.name, "--timeout=30s")
 
-    async def gone():
-        assert not await group.pods()
+    await group.gone()
+
+    async def retired():
         assert not await lab.redis.keys("streamherd:v1:*:owner")
         return len(await lab.redis.xinfo_groups(group.stream)) == groups_left
 
-    await until(gone)
+    await until(retired)
     assert await lab.redis.xlen(group.stream) == 5

@@ -78,11 +78,7 @@ async def test_scaling_down_in_mid_batch_strands_nothing_and_leaves_no_ghost(lab
         lab.kubectl("scale", "scg", group.name, "--replicas=1")
         await group.ready(replicas=1)
     await group.finished()
-
-    async def no_ghost():
-        return not await group.ghosts()
-
-    await until(no_ghost)
+    await group.no_ghosts()
 
 
 async def test_a_slow_living_worker_keeps_its_entry_while_its_neighbour_is_recovered(lab, crash):
@@ -130,10 +126,10 @@ async def test_a_frozen_worker_loses_its_entries_after_the_ack_timeout(lab, cras
 
 
 @pytest.mark.long
-@pytest.mark.parametrize("example", ["plain", "node"])
-async def test_a_poison_entry_is_dead_lettered_while_its_neighbours_are_done(lab, example):
+@pytest.mark.parametrize(("example", "replicas"), [("plain", 1), ("node", 2)])
+async def test_poison_that_crashes_every_pod_is_dead_lettered_without_its_neighbours(lab, example, replicas):
     retry = {"maxAttempts": 3, "backoff": {"initial": "200ms", "factor": 1}}
-    group = lab.example(example, autoscaling=None, replicas=3, retry=retry, startFrom="Beginning")
+    group = lab.example(example, autoscaling=None, replicas=replicas, retry=retry, startFrom="Beginning")
     [poison] = await group.send(1, work_ms="not a number")
     await group.send(9, work_ms=10)
     group.apply()
@@ -145,3 +141,7 @@ async def test_a_poison_entry_is_dead_lettered_while_its_neighbours_are_done(lab
     await until(dead_letters, timeout=240)
     await group.finished(but_for=frozenset([poison]))
     assert [fields[b"id"].decode() for _, fields in await dead_letters()] == [poison]
+    restarts = [
+        pod["status"]["containerStatuses"][0]["restartCount"] for pod in (await group.pods()).values()
+    ]
+    assert 2 <= sum(restarts) <= retry["maxAttempts"]
