@@ -36,7 +36,7 @@ def findings(*consumers, stream=None, **facts):
         dead_letter_kind="none",
         dead_letters=0,
     )
-    patient = Patient(seen=seen, **{"durability": Durability(known=True, risks=[])} | facts)
+    patient = Patient(seen=seen, silent_after=300, **{"durability": Durability(known=True, risks=[])} | facts)
     return {finding.check: finding for finding in examine(patient)}
 
 
@@ -46,6 +46,10 @@ def test_the_incident_is_named_with_its_size():
     assert found["stranded entries"].level == "failure"
     assert found["stranded entries"].message.startswith("10,847 entries held by 10 silent consumers")
     assert found["ghosts"].message.startswith("10 consumers")
+
+
+def test_a_holder_that_has_only_just_gone_quiet_is_in_doubt_and_not_fine():
+    assert findings(consumer("old", 40, 20, 20))["stranded entries"].level == "warning"
 
 
 @pytest.mark.parametrize(

@@ -18,12 +18,15 @@ def entries(number: int) -> str:
 
 
 def lasting(seconds: float) -> str:
-    """`0.4s`, `12s`, `3m05s`, `2h10m`, `7d3h`."""
-    whole = int(seconds)
-    if whole < 60:
-        return f"{seconds:.1f}s" if whole < 10 else f"{whole}s"
-    if whole < 3600:
-        return f"{whole // 60}m{whole % 60:02}s"
-    if whole < 86400:
-        return f"{whole // 3600}h{whole // 60 % 60:02}m"
-    return f"{whole // 86400}d{whole // 3600 % 24}h"
+    """`0.4s`, `12s`, `5m`, `2h10m`, `7d3h`."""
+    if seconds < 10:
+        return f"{round(seconds, 1):g}s"
+    for size, unit, part_size, part_unit in (
+        (86400, "d", 3600, "h"),
+        (3600, "h", 60, "m"),
+        (60, "m", 1, "s"),
+    ):
+        whole, rest = divmod(int(seconds), size)
+        if whole:
+            return f"{whole}{unit}" + (f"{rest // part_size}{part_unit}" if rest >= part_size else "")
+    return f"{int(seconds)}s"

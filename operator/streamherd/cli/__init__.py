@@ -1,6 +1,7 @@
 """The streamherd command, also installed as kubectl-scg."""
 
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from pathlib import Path
 
@@ -21,6 +22,7 @@ _COMMANDS = {
     "doctor": ("plugin", "Check a group, or a bare Redis, against the production checklist."),
     "init": ("plugin", "Write a StreamConsumerGroup from a Deployment."),
     "completion": ("completion", "Print the completion script for a shell."),
+    "version": ("plugin", "Print the version."),
     "operator": ("operator", "Run the operator."),
     "worker": ("worker", "Run a Python worker."),
 }
@@ -55,6 +57,17 @@ class _LazyCommands(click.Group):
         module = import_module(f"{__name__}.{_COMMANDS[cmd_name][0]}")
         command: click.Command = getattr(module, cmd_name)
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if (
+            args[0] not in _COMMANDS
+            and not ctx.resilient_parsing
+            and (near := get_close_matches(args[0], _COMMANDS))
+        ):
+            ctx.fail(f"No such command {args[0]!r}. Did you mean {near[0]!r}?")
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

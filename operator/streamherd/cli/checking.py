@@ -13,11 +13,11 @@ from streamherd.api.inspection import Durability, Question, Snapshot, SnapshotQu
 from streamherd.api.problem import Problem
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.api.text import counted, printable
-from streamherd.cli.display import STRUCTURED, Line, emit, show
+from streamherd.cli.display import STRUCTURED, Line, emit, note, show
 from streamherd.cli.exits import Exit
 from streamherd.cli.options import Target
 from streamherd.cli.sources import Source, bare_redis, direct
-from streamherd.policy.checklist import SILENT_AFTER, Finding, Patient, examine, readiness
+from streamherd.policy.checklist import Finding, Patient, examine, readiness
 
 if TYPE_CHECKING:
     from streamherd.cli.cluster import Cluster
@@ -38,7 +38,7 @@ async def _facts(source: Source) -> tuple[Snapshot, Durability]:
     return seen, await source.ask("durability", Question(), Durability)
 
 
-async def _bare(target: Target, url: str) -> Reports:
+async def _bare(target: Target, url: str, silent_after: float) -> Reports:
     from streamherd.streams import survey
 
     async with bare_redis(url) as client:
@@ -57,12 +57,13 @@ async def _bare(target: Target, url: str) -> Reports:
             f"No {'such ' if narrowed else ''}consumer group is in this database, which has "
             f"{counted(len(everything), 'stream')}. Check the number at the end of the URL, and any names.",
         )
-    active = sum(each.silent_for <= SILENT_AFTER for seen, _ in found.values() for each in seen.consumers)
+    active = sum(each.silent_for <= silent_after for seen, _ in found.values() for each in seen.consumers)
     return {
         f"{printable(group)} on {printable(stream)}": examine(
             Patient(
                 seen=seen,
                 durability=durability,
+                silent_after=silent_after,
                 other_streams=everything,
                 # Before Redis 7.2 a reader has no name in the group until it has been given an entry.
                 spare_readers=max(readers - active, 0) if seen.consumers else 0,
@@ -72,7 +73,7 @@ async def _bare(target: Target, url: str) -> Reports:
     }
 
 
-async def _one(cluster: "Cluster", group: StreamConsumerGroup) -> list[Finding]:
+async def _one(cluster: "Cluster", group: StreamConsumerGroup, silent_after: float) -> list[Finding]:
     from streamherd.cli.operator_link import OperatorLink
     from streamherd.kube.paths import PODS, Kind
 
@@ -94,6 +95,7 @@ async def _one(cluster: "Cluster", group: StreamConsumerGroup) -> list[Finding]:
     patient = Patient(
         seen=seen,
         durability=durability,
+        silent_after=silent_after,
         resource=group,
         pods={pod["metadata"]["name"] for pod in pods},
         outside_scalers=[
@@ -105,7 +107,7 @@ async def _one(cluster: "Cluster", group: StreamConsumerGroup) -> list[Finding]:
     return [readiness(group), *examine(patient)]
 
 
-async def _live(target: Target) -> Reports:
+async def _live(target: Target, silent_after: float) -> Reports:
     from streamherd.cli.cluster import connected
 
     if target.streams or target.group:
@@ -114,7 +116,9 @@ async def _live(target: Target) -> Reports:
 
     async def in_turn(group: StreamConsumerGroup) -> tuple[str, list[Finding]]:
         async with turns:
-            return f"{group.metadata.namespace}/{group.metadata.name}", await _one(cluster, group)
+            return f"{group.metadata.namespace}/{group.metadata.name}", await _one(
+                cluster, group, silent_after
+            )
 
     async with connected(target) as cluster:
         groups = await cluster.groups()
@@ -133,8 +137,8 @@ def _lines(subject: str, findings: list[Finding]) -> list[Line]:
     return [*lines, Line()]
 
 
-async def doctor(target: Target, strict: bool, output: str | None) -> int:
-    reports = await (_bare(target, target.url) if target.url else _live(target))
+async def doctor(target: Target, silent_for: float, strict: bool, output: str | None) -> int:
+    reports = await (_bare(target, target.url, silent_for) if target.url else _live(target, silent_for))
     levels = Counter(finding.level for findings in reports.values() for finding in findings)
     if output in STRUCTURED:
         items = [
@@ -145,4 +149,6 @@ async def doctor(target: Target, strict: bool, output: str | None) -> int:
     else:
         total = f"{counted(levels['failure'], 'failure')}, {counted(levels['warning'], 'warning')}."
         show([*(line for report in reports.items() for line in _lines(*report)), Line(total, "bold")], output)
+        if target.url and (levels["failure"] or levels["warning"]):
+            note("To hand a group to Streamherd, start with `kubectl scg init DEPLOYMENT`.")
     return Exit.NEEDS_ATTENTION if levels["failure"] or (strict and levels["warning"]) else 0

@@ -7,17 +7,21 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import click
+import tabulate
 import yaml
 from rich.console import Console
 from rich.text import Text
-from tabulate import tabulate
 
 from streamherd.api.text import printable
 
 STRUCTURED = ("json", "yaml")
 
+LABEL_WIDTH = 15
+
 _LONGEST_LINE = 4000
 _BARS = "▁▂▃▄▅▆▇█"
+
+tabulate.MIN_PADDING = 0  # Or each column is two characters wider than its heading.
 
 
 class Line(NamedTuple):
@@ -70,7 +74,7 @@ def confirm(question: str) -> bool:
 def table(headers: Sequence[str], rows: Iterable[Sequence[bytes | str | int | None]]) -> list[Line]:
     """Columns as kubectl sets them."""
     cells = [[cell(value) for value in row] for row in rows]
-    lines = tabulate(cells, headers, tablefmt="plain", disable_numparse=True).split("\n")
+    lines = tabulate.tabulate(cells, headers, tablefmt="plain", disable_numparse=True).split("\n")
     return [Line(text.rstrip(), "" if number else "bold", True) for number, text in enumerate(lines)]
 
 
@@ -81,7 +85,7 @@ def cell(value: bytes | str | int | None) -> str:
 
 
 def labelled(pairs: Iterable[tuple[str, str | None]]) -> list[Line]:
-    return [Line(text, lead=f"{label:<14}") for label, text in pairs if text]
+    return [Line(text, lead=f"{label:<{LABEL_WIDTH}}") for label, text in pairs if text]
 
 
 def sparkline(values: Sequence[float | None]) -> str:

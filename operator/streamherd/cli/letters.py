@@ -91,14 +91,15 @@ async def list_letters(target: Target, output: str | None, **filters: Any) -> No
                 lasting(max(choice.now - id_time(letter.id), 0)),
                 letter.facts.get("reason"),
                 letter.facts.get("attempts"),
-                letter.facts.get("consumer"),
+                *([letter.facts.get("source"), letter.facts.get("consumer")] if output == "wide" else []),
                 printable(letter.facts.get("error", b""), 300 if output else 40),
                 b" ".join(name + b"=" + value for name, value in letter.fields[:20]),
             )
             for letter in letters
         ]
+        wide = ["STREAM", "CONSUMER"] if output == "wide" else []
         display.show(
-            display.table(("ID", "AGE", "REASON", "ATTEMPTS", "CONSUMER", "ERROR", "FIELDS"), rows), output
+            display.table(["ID", "AGE", "REASON", "ATTEMPTS", *wide, "ERROR", "FIELDS"], rows), output
         )
     if full:
         note(f"Showing the newest {len(letters):,}; the stream has {choice.total:,}. --limit 0 shows all.")

@@ -100,7 +100,7 @@ output = click.option(
     "-o",
     "--output",
     type=click.Choice(["json", "yaml", "wide"], case_sensitive=False),
-    help="wide does not cut lines at the terminal's edge.",
+    help="wide shows more, and cuts no lines.",
 )
 
 

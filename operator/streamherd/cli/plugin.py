@@ -64,6 +64,14 @@ def resume(**given: Any) -> None:
 
 @click.command()
 @click.argument("name", required=False, metavar="[NAME | URL]", shell_complete=options.suggest("groups"))
+@click.option(
+    "--silent-for",
+    type=options.seconds,
+    default="5m",
+    show_default=True,
+    metavar="DURATION",
+    help="The silence after which a consumer counts as a ghost.",
+)
 @click.option("--strict", is_flag=True, help="Exit with 3 for warnings too.")
 @options.together(options.operator, options.all_namespaces, options.bare_redis, options.output)
 def doctor(name: str | None, **given: Any) -> None:
@@ -101,6 +109,13 @@ def init(deployment: str | None, **given: Any) -> None:
     The manifest goes to standard output, and what to check goes to standard error. Nothing is applied.
     """
     run("adoption.command.init", given | {"name": options.bare_name(deployment)})
+
+
+@click.command()
+@click.pass_context
+def version(ctx: click.Context) -> None:
+    """Print the version."""
+    ctx.find_root().command.main(["--version"], ctx.find_root().info_name)
 
 
 @click.group()

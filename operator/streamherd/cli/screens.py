@@ -8,8 +8,8 @@ from streamherd.api.inspection import Snapshot
 from streamherd.api.problem import Problem
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.api.status import Condition, Status
-from streamherd.api.text import counted, lasting
-from streamherd.cli.display import Line, cell, labelled, sparkline, table
+from streamherd.api.text import counted, entries, lasting
+from streamherd.cli.display import LABEL_WIDTH, Line, cell, labelled, sparkline, table
 from streamherd.kube.client import Json
 from streamherd.kube.pods import epoch, parse_pod, resource_of
 from streamherd.policy.recovery import pod_name_of
@@ -51,6 +51,8 @@ def _state(group: StreamConsumerGroup) -> str:
     ready = group.status.condition("Ready")
     if ready is None:
         return "NotSeen"
+    if group.status.condition("Suspended"):
+        return "Suspended"
     return ready.reason if ready.status != "True" or ready.reason == "Paused" else "Ready"
 
 
@@ -190,7 +192,8 @@ def _alarms(picture: Picture) -> list[Line]:
     if ready and group.status.observed_generation != group.metadata.generation:
         lines.append(Line("The operator has not yet seen the latest change to spec.", "yellow"))
     lines += [
-        Line(f"{each.type} ({each.reason}): {each.message}", "yellow") for each in _warnings(group.status)
+        Line(f"{'/'.join(dict.fromkeys([each.type, each.reason]))}: {each.message}", "yellow")
+        for each in _warnings(group.status)
     ]
     return lines + [Line(f"Would do: {step}", "yellow") for step in group.status.would_do or ()]
 
@@ -225,8 +228,10 @@ def _flow(status: Status) -> list[Line]:
 def _trends(history: History, width: int) -> list[Line]:
     lines = []
     for label, read in _TRENDS.items():
-        values = [read(status) for status in history][-max(width - 26, 10) :]
-        lines.append(Line(f"{label:<14}{_figure(values[-1]):<12}{sparkline(values)}", "cyan", True))
+        values = [read(status) for status in history][-max(width - LABEL_WIDTH - 12, 10) :]
+        lines.append(
+            Line(f"{label:<{LABEL_WIDTH}}{_figure(values[-1]):<12}{sparkline(values)}", "cyan", True)
+        )
     return lines
 
 
@@ -238,6 +243,7 @@ def detail(picture: Picture, now: float, history: History | None = None, width: 
         and f" (autoscaling {spec.autoscaling.min_replicas} to {spec.autoscaling.max_replicas})"
     )
     dead = live.dead_letters if live else status.dead_letters
+    released = sum(stream.released for stream in live.streams) if live else 0
     totals = status.totals.model_dump(by_alias=False) if status.totals else {}
     recovery = status.last_recovery
     stale = picture.trouble and picture.trouble.reason == "OperatorUnreachable" and status.conditions
@@ -257,6 +263,7 @@ def detail(picture: Picture, now: float, history: History | None = None, width: 
         *(_trends(history, width) if history else _flow(status)),
         *labelled(
             [
+                ("Released", f"{entries(released)} to be claimed or requeued" if released else None),
                 (
                     "Dead letters",
                     f"{dead:,} (kubectl scg dlq list {name} -n {group.metadata.namespace})"

@@ -11,7 +11,7 @@ from streamherd.api.resource import StreamConsumerGroup
 from streamherd.api.text import counted, entries, lasting, printable
 from streamherd.policy.recovery import pod_name_of
 
-SILENT_AFTER = 300.0
+SUSPICIOUS_SILENCE = 10.0
 OLD_BACKLOG = 300.0
 MANY_DELIVERIES = 10
 MANY_ATTEMPTS = 100
@@ -22,7 +22,6 @@ _UNSTABLE_NAME = re.compile(
     rb"|[-_:.@][0-9]{5,}$"  # a process id
 )
 _DEAD_LETTER_NAME = re.compile(rb"dlq|dlt|dead|poison|failed", re.IGNORECASE)
-_ADOPT = "`kubectl scg init` writes the resource with which Streamherd would"
 _NEVER_DELETE = "Never use XGROUP DELCONSUMER on a consumer that holds entries: they are lost with it."
 
 Level = Literal["ok", "unknown", "warning", "failure"]
@@ -45,6 +44,7 @@ class Finding(NamedTuple):
 class Patient:
     seen: Snapshot
     durability: Durability
+    silent_after: float
     resource: StreamConsumerGroup | None = None
     pods: Set[str] = frozenset()
     """With a resource, the names of all pods in its namespace."""
@@ -70,7 +70,7 @@ class Patient:
     def _is_ghost(self, consumer: ConsumerFigures) -> bool:
         own_pod = self.resource and pod_name_of(consumer.name, self.resource.metadata.name)
         has_pod = (own_pod or consumer.name.decode(errors="replace")) in self.pods
-        return consumer.silent_for > SILENT_AFTER and not consumer.leased and not has_pod
+        return consumer.silent_for > self.silent_after and not consumer.leased and not has_pod
 
 
 def _some(consumers: Sequence[ConsumerFigures]) -> str:
@@ -80,16 +80,19 @@ def _some(consumers: Sequence[ConsumerFigures]) -> str:
 def _ghosts(patient: Patient) -> Iterator[Verdict]:
     ghosts = patient.ghosts
     if not ghosts:
-        yield Verdict("ok", f"None among {counted(patient.seen.consumer_count, 'consumer')}.")
+        how = f"been silent for {lasting(patient.silent_after)}{' without a pod' if patient.resource else ''}"
+        yield Verdict("ok", f"Of {counted(patient.seen.consumer_count, 'consumer')}, none has {how}.")
         return
-    message = f"{counted(len(ghosts), 'consumer')} silent for over {lasting(SILENT_AFTER)}: {_some(ghosts)}"
+    message = (
+        f"{counted(len(ghosts), 'consumer')} silent for over {lasting(patient.silent_after)}: {_some(ghosts)}"
+    )
     if patient.managed:
         remedy = (
             "They are cleared after recovery.unknownConsumerTimeout, "
             "unless that is Never or the group is suspended."
         )
     else:
-        remedy = f"Check that their processes are gone. {_ADOPT} clear them. {_NEVER_DELETE}"
+        remedy = f"Check that their processes are gone. Streamherd would clear them. {_NEVER_DELETE}"
     yield Verdict("warning", message, remedy)
 
 
@@ -98,7 +101,9 @@ def _stranded(patient: Patient) -> Iterator[Verdict]:
     holders = [ghost for ghost in patient.ghosts if ghost.pending]
     released = sum(stream.released for stream in patient.seen.streams)
     held = resource and resource.status.condition("EntriesHeld")
-    slow = [each for each in patient.living if each.oldest_held_for > SILENT_AFTER and not each.leased]
+    slow = [
+        each for each in patient.living if each.oldest_held_for > patient.silent_after and not each.leased
+    ]
     if holders:
         total, longest = sum(each.pending for each in holders), max(each.oldest_held_for for each in holders)
         yield Verdict(
@@ -109,19 +114,31 @@ def _stranded(patient: Patient) -> Iterator[Verdict]:
             "or lift suspend."
             if patient.managed
             else "Have a worker run XAUTOCLAIM until its cursor is 0-0, and process what it gets. "
-            f"{_ADOPT} recover them.",
+            "Streamherd would recover them.",
         )
     if held:
         yield Verdict("failure", f"{entries(released)} released, and taken by nobody.", held.message)
     if slow:
         yield Verdict(
             "warning",
-            f"Entries held for over {lasting(SILENT_AFTER)} by {_some(slow)}.",
+            f"Entries held for over {lasting(patient.silent_after)} by {_some(slow)}.",
             "Unless jobs take that long, the worker is hung or skips XACK after an error. "
             "`pending` lists them.",
         )
-    if not (holders or held or slow):
-        yield Verdict("ok", "No entry is held by a silent consumer.")
+    if holders or held or slow:
+        return
+    holding = [each for each in patient.living if each.pending]
+    quiet = [each for each in holding if each.silent_for > SUSPICIOUS_SILENCE and not each.leased]
+    if quiet and not patient.managed:
+        yield Verdict(
+            "warning",
+            f"{entries(sum(each.pending for each in quiet))} held by {counted(len(quiet), 'consumer')} "
+            f"silent for up to {lasting(max(each.silent_for for each in quiet))}: {_some(quiet)}",
+            "They are busy or newly dead. If no job takes that long, run again with a shorter --silent-for.",
+        )
+    else:
+        total = sum(each.pending for each in holding)
+        yield Verdict("ok", f"{entries(total)} pending, none for {lasting(patient.silent_after)} or more.")
 
 
 def _names(patient: Patient) -> Iterator[Verdict]:
@@ -142,7 +159,7 @@ def _names(patient: Patient) -> Iterator[Verdict]:
             f"{counted(len(unstable), 'name')} that a restart would change: {_some(unstable)}",
             "Have the workers take their name from CONSUMER_NAME, and stop any earlier Deployment."
             if resource
-            else f"Each restart leaves a ghost. Give each worker a lasting name; {_ADOPT} do so.",
+            else "Each restart leaves a ghost. Give each worker a lasting name; Streamherd would do so.",
         )
     if patient.spare_readers:
         yield Verdict(
@@ -171,7 +188,7 @@ def _bounds(patient: Patient) -> Iterator[Verdict]:
     )
     if not patient.managed:
         remedy = (
-            f"Trim with XTRIM MINID below the oldest entry that any group needs. {_ADOPT} do so, "
+            "Trim with XTRIM MINID below the oldest entry that any group needs. Streamherd would do so, "
             "given retention."
         )
     for stream in patient.seen.streams:
@@ -222,7 +239,7 @@ def _retry_limit(patient: Patient) -> Iterator[Verdict]:
     remedy = (
         "Set retry.managedBy: Streamherd."
         if retry
-        else f"Give up after a few deliveries. {_ADOPT} see to that."
+        else "Give up after a few deliveries. Streamherd would see to that."
     )
     if most > MANY_DELIVERIES:
         yield Verdict(
@@ -262,7 +279,7 @@ def _dead_letters(patient: Patient) -> Iterator[Verdict]:
             "Check that something alerts on it.",
         )
     else:
-        remedy = f"Move entries that keep failing to a stream of their own. {_ADOPT} do so."
+        remedy = "Move entries that keep failing to a stream of their own. Streamherd would do so."
         yield Verdict("warning", "No stream looks like a dead-letter stream.", remedy)
 
 
@@ -320,12 +337,12 @@ def _autoscaling(patient: Patient) -> Iterator[Verdict]:
                 "Start the workers, or delete the group if it is retired.",
             )
         elif behind:
-            yield Verdict("warning", f"{behind}.", f"Add workers. {_ADOPT} scale them.")
+            yield Verdict("warning", f"{behind}.", "Add workers. Streamherd would scale them.")
         elif not patient.managed and any(not each.lag_known for each in streams):
             yield Verdict(
                 "warning",
                 "Redis reports no lag for this group, so a scaler that goes by lag sees no work.",
-                f"{_ADOPT} count the backlog itself.",
+                "Streamherd would count the backlog itself.",
             )
         else:
             yield Verdict("ok", "No old backlog.")

@@ -99,7 +99,7 @@ async def test_status_shows_pods_beside_their_consumers_and_exits_by_readiness(s
     await site.ready()
     [item] = yaml.safe_load((await scg("status", "-oyaml")).stdout)["items"]
     assert (item["name"], item["ready"], item["status"]["pending"]) == ("jobs", True, 7)
-    assert "Pending       7           ██" in (await scg("top", "--frames", 2, "--interval", "200ms")).stdout
+    assert "Pending        7           ██" in (await scg("top", "--frames", 2, "--interval", "200ms")).stdout
 
 
 async def test_a_status_that_says_ready_is_not_believed_while_the_operator_is_silent(site, scg):

@@ -20,6 +20,17 @@ _PLACE = ("url", "address", "host", "port", "databaseIndex", "enableTLS")
 # Helm and Argo CD would take a copy of their marks for their own object.
 _TOOL_LABELS = re.compile(r"helm\.sh/|argocd\.|kustomize\.toolkit|app\.kubernetes\.io/(managed-by|instance)$")
 
+# What the API server fills in, and will fill in again.
+_DEFAULTS: Json = {
+    "dnsPolicy": "ClusterFirst",
+    "restartPolicy": "Always",
+    "schedulerName": "default-scheduler",
+    "securityContext": {},
+    "resources": {},
+    "terminationMessagePath": "/dev/termination-log",
+    "terminationMessagePolicy": "File",
+}
+
 
 class _Pod(Shape):
     containers: list[Container] = Field(min_length=1)
@@ -186,7 +197,7 @@ class Conversion:
                     f"{' and '.join(candidates)} could each be the {key}. Give {_FLAGS.get(key, '--url')}.",
                 )
             known[key] = variables[candidates[0]]
-            self.notes.append(f"Took the {key} from the variable {candidates[0]}.")
+            self.notes.append(f"Took {key} from the variable {candidates[0]}.")
         # The worker's own URL may hold the only credentials there are.
         own_url = variables[guesses["url"][0]] if len(guesses.get("url", ())) == 1 else ""
         if (
@@ -270,6 +281,9 @@ class Conversion:
         worker["env"] += [each for each in own if each["name"] not in aliases]
         if not worker["env"]:
             del worker["env"]
+        for part in (template.spec, *template.spec["containers"]):
+            for key in [key for key, default in _DEFAULTS.items() if part.get(key) == default]:
+                del part[key]
         for container in (*template.spec["containers"], *(template.spec.get("initContainers") or ())):
             for variable in container.get("env") or ():
                 self._hide(variable, variables.get(variable["name"]) if container is worker else None)
