@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
 from streamherd.api.problem import Problem
+from streamherd.worker import garbage
 from streamherd.worker.engine import Engine
 from streamherd.worker.handler import Handler, Options
 from streamherd.worker.runners import run_handlers
@@ -67,9 +68,11 @@ class Worker:
         try:
             # Signals reach only the main thread, so it runs no handler, which could keep it from noticing.
             hosting = in_thread("streamherd-handlers", self._host(engine))
-            while not wait([hosting, engine.finished], 0.1, FIRST_COMPLETED).done:
-                if engine.abandoned:
-                    return
+            with garbage.allowance() as allow:
+                while not wait([hosting, engine.finished], 0.1, FIRST_COMPLETED).done:
+                    allow(engine.prefetched)
+                    if engine.abandoned:
+                        return
             (hosting if wait([hosting], _CLEAN_UP).done else engine.finished).result()
         finally:
             for number, action in previous.items():

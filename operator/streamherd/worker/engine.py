@@ -71,6 +71,11 @@ class Engine:
         """It was never started, and the time for stopping has run out."""
         return not self._started and monotonic() > self._finish_by
 
+    @property
+    def prefetched(self) -> int:
+        """The entries that may wait for a runner at present."""
+        return self._settler.prefetch.jobs * self._handler.batch_size
+
     def _why_not_alive(self) -> str | None:
         """Redis has no part in this: a restart would not bring it back."""
         return "the engine has stalled" if monotonic() - self._ticked > _SILENT_LIMIT else None

@@ -66,8 +66,9 @@ class Fetcher:
             await self._audit()
             self._audit_at = monotonic() + _AUDIT_EVERY
             return
-        # What is finished is acknowledged before more is taken on, so a crash repeats little.
-        await self._settler.flush()
+        # A read may overlap an acknowledgement, but no more is ever unsettled than may be prefetched.
+        if self._settler.unsettled() > self._settler.prefetch.jobs * self._handler.batch_size:
+            await self._settler.flush()
         busy = [source for source in self._sources if source.has_backlog or source.has_released]
         quiet = [source for source in self._sources if source not in busy]
         if quiet:

@@ -37,8 +37,11 @@ class Intake:
         stream, messages = source.name, list[Message[Any]]()
         source.held.update([row[0] for row in rows])
         for entry_id, words in rows:
-            pairs = iter(words)
-            fields = dict(zip(pairs, pairs))  # noqa: B905 (a keyword makes the call much slower)
+            if len(words) == 2:
+                fields = {words[0]: words[1]}  # The usual entry, at a fifth of the cost.
+            else:
+                pairs = iter(words)
+                fields = dict(zip(pairs, pairs))  # noqa: B905 (a keyword makes the call much slower)
             message: Message[Any] = Message(stream, entry_id, fields)
             if b"streamherd-group" not in fields or _unwrap(message, source.group.keys.group):
                 messages.append(message)

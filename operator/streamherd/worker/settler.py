@@ -70,6 +70,9 @@ class Settler:
             await self._flush()
             yield
 
+    def unsettled(self) -> int:
+        return sum(len(each.succeeded) + len(each.skipped) + len(each.verdicts) for each in self._sources)
+
     def fail(self, source: Source, message: Message[Any], error: BaseException) -> None:
         verdict = verdict_for(message.entry_id, error)
         source.give_up(verdict, _OUTCOMES.get(verdict.reason, "handed_back"))
