@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import signal
 import sys
 
 import click
@@ -22,6 +23,7 @@ def main(profile: str, seed: int, recovery: bool, keep: bool) -> None:
     """Send entries through three kinds of worker while faults strike, and account for every one."""
     if obstacle := ChaosCluster.obstacle():
         raise click.ClickException(f"The faults need a cluster on this machine's own kernel, but {obstacle}.")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped then too.
     cluster = ChaosCluster("chaos")
     output = ROOT / "build/chaos" / f"{profile}-{seed}{'' if recovery else '-no-recovery'}"
 

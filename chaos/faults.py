@@ -16,12 +16,13 @@ from chaos.processes import OPERATOR, PodProcess, Processes
 from chaos.stage import Stage, stream_of
 from chaos.traffic import Traffic
 from dev.redis_server import RedisServer
-from dev.redis_topologies import command
+from dev.redis_topologies import admin, command
 from dev.shell import wait_for
 from streamherd.kube.client import KubeError
 from streamherd.kube.paths import PODS, RESOURCES, Kind
 
 LEASES = Kind("coordination.k8s.io", "v1", "leases")
+LONG_RECOVERY = 2000
 PATIENCE = 120.0
 """Seconds for which a fault waits for its chance, as when no worker is left or the API server is down."""
 
@@ -141,46 +142,49 @@ class Faults:
 
     async def _kill_operator(self, step: Step, chance: random.Random) -> None:
         """Give it a long recovery, and kill it once that is under way. Half the time its pod goes too."""
-        namespace, consumer, count = (
-            self._stage.operator_namespace,
-            f"{step.group}-{chance.randrange(100, 999)}",
-            2000,
-        )
+        consumer, stream = f"{step.group}-{chance.randrange(100, 999)}", stream_of(step.group)
+
+        def kill_half_way(leader: PodProcess) -> bool:
+            with admin(self._stage.redis.owner(stream)) as client:
+
+                def held() -> int:
+                    summary: Any = client.xpending(stream, step.group)
+                    return sum(
+                        row["pending"] for row in summary["consumers"] if row["name"] == consumer.encode()
+                    )
+
+                deadline = time.monotonic() + 5
+                while held() == LONG_RECOVERY and time.monotonic() < deadline:
+                    time.sleep(0.002)
+                # It is stopped first, to see whether it really is half way.
+                leader.send(signal.SIGSTOP)
+                try:
+                    return 0 < held() < LONG_RECOVERY and leader.send(signal.SIGKILL)
+                finally:
+                    leader.send(signal.SIGCONT)
+
         async with self._one_operator_fault:
-            await self._plant(step, consumer, count)
-            deadline = time.monotonic() + 40
-            while True:
-                leader = await self._leader()
-                watched_until = time.monotonic() + 1
-                while time.monotonic() < watched_until:
-                    held = (await self._traffic.consumers(step.group)).get(consumer, 0)
-                    if held < count:
-                        break
-                if held < count or time.monotonic() > deadline:
-                    break
-            # It is stopped first, to see whether it really is half way.
-            leader.send(signal.SIGSTOP)
-            try:
-                if not 0 < (await self._traffic.consumers(step.group)).get(consumer, 0) < count:
-                    raise NotNow("the operator was not caught half way")
-                leader.send(signal.SIGKILL)
-            finally:
-                leader.send(signal.SIGCONT)
+            leader = await self._leader()
+            await self._plant(step, consumer, LONG_RECOVERY)
+            if not await asyncio.to_thread(kill_half_way, leader):
+                raise NotNow("the operator was not caught half way")
             await self._traffic.note_orphans(step.fault, step.group, consumer)
             if chance.random() < 0.5:
                 with contextlib.suppress(KubeError):
-                    query = {"gracePeriodSeconds": 0}
-                    await self._stage.api.request("DELETE", PODS.path(namespace, leader.pod), query=query)
+                    pod = PODS.path(self._stage.operator_namespace, leader.pod)
+                    await self._stage.api.request("DELETE", pod, query={"gracePeriodSeconds": 0})
 
     async def _lease(self) -> dict[str, Any]:
         namespace = self._stage.operator_namespace
         return dict((await self._stage.api.get(LEASES.path(namespace, namespace)) or {}).get("spec", {}))
 
     async def _leader(self) -> PodProcess:
+        """The one that renews the Lease next, since a dead leader's name stays on it for a while."""
+        before = await self._lease()
         for _ in range(300):
             lease = await self._lease()
             for process in self._processes.of(OPERATOR):
-                if lease.get("holderIdentity") == process.pod:
+                if lease != before and lease.get("holderIdentity") == process.pod:
                     return process
             await asyncio.sleep(0.2)
         raise NotNow("no operator leads")

@@ -45,6 +45,8 @@ class History:
     missed: list[str] = field(default_factory=list)
     """Faults that were planned and could not be brought about."""
     orphans: list[Orphans] = field(default_factory=list)
+    records: list[bytes] = field(default_factory=list)
+    """The ledger's lines: token, time, pod and numbers."""
     done: dict[int, float] = field(default_factory=dict)
     """When the ledger first saw each entry."""
     repeats: defaultdict[int, list[float]] = field(default_factory=lambda: defaultdict(list))

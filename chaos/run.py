@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import dataclasses
-import json
 import sys
 import time
 from pathlib import Path
@@ -12,6 +11,7 @@ import psutil
 from redis.exceptions import RedisError
 
 from chaos.audit import Audit, audit
+from chaos.evidence import Evidence
 from chaos.faults import Faults
 from chaos.history import History
 from chaos.plan import GROUPS, Fault, Profile, schedule
@@ -19,6 +19,7 @@ from chaos.processes import OPERATOR, PodProcess, Processes
 from chaos.stage import Stage
 from chaos.traffic import Traffic
 from streamherd.api.names import GROUP_LABEL
+from streamherd.kube.client import KubeError
 from streamherd.kube.paths import PODS, RESOURCES
 
 STUCK_AFTER = 60.0
@@ -32,6 +33,7 @@ class Run:
         self._history = History()
         self._traffic = Traffic(stage, self._history)
         self._processes = Processes(stage, self._on_end)
+        self._evidence = Evidence(stage)
         self._started = time.time()
 
     async def play(self, *, recovery: bool, output: Path) -> Audit:
@@ -61,17 +63,24 @@ class Run:
             return audit(self._history, remains)
         finally:
             await self._traffic.close()
-            self._keep_evidence(output)
+            self._evidence.write(self._history, output)
 
     async def _on_end(self, process: PodProcess) -> None:
         if process.role != OPERATOR:
             await self._traffic.note_orphans(process.doomed_by, process.role, process.pod)
+        # A kubelet looks at a crashed container again only after ten seconds or so, unless its pod changes.
+        await asyncio.sleep(3)
+        namespace = self._stage.operator_namespace if process.role == OPERATOR else self._stage.namespace
+        with contextlib.suppress(KubeError):
+            touch = {"metadata": {"annotations": {"touched": str(time.time())}}}
+            await self._stage.api.patch(PODS.path(namespace, process.pod), touch)
 
     async def _follow(self) -> None:
         history = self._history
         while True:
             await asyncio.sleep(5)
             await self._traffic.read_ledger()
+            self._evidence.hold_logs()
             if self._profile.soak:
                 for process in (*self._processes.of(OPERATOR), *self._processes.of("library")):
                     with contextlib.suppress(psutil.NoSuchProcess):
@@ -108,22 +117,3 @@ class Run:
             clean = not (any(unread) or any(pending.values()) or ghosts)
             if clean or time.monotonic() > min(changed_at + STUCK_AFTER, deadline):
                 return {f"{group}/{name}": count for (group, name), count in pending.items()}, ghosts
-
-    def _keep_evidence(self, output: Path) -> None:
-        history, cluster = self._history, self._stage.cluster
-        output.mkdir(parents=True, exist_ok=True)
-        events = [{"at": strike.began, **dataclasses.asdict(strike)} for strike in history.strikes]
-        for orphans in history.orphans:
-            done = [history.done[n] for n in orphans.numbers if n in history.done and n not in history.fates]
-            waited = round(max(done, default=orphans.at) - orphans.at, 2)
-            events.append(dataclasses.asdict(orphans) | {"numbers": len(orphans.numbers), "waited": waited})
-        lines = [json.dumps(event) for event in sorted(events, key=lambda event: event["at"])]
-        (output / "timeline.jsonl").write_text("\n".join(lines))
-        (output / "memory.json").write_text(json.dumps(history.memory))
-        # From the nodes' disks, since kubectl would show only each container's last run.
-        logs = sorted(cluster.directory.glob(f"node*/log/pods/{self._stage.namespace}*/*/*.log"))
-        with (output / "pods.log").open("w") as file:
-            for log in logs:
-                with contextlib.suppress(FileNotFoundError):
-                    file.write(f"==> {log.parent.parent.name} {log.name}\n{log.read_text(errors='replace')}")
-        (output / "describe.txt").write_text(cluster.kubectl("describe", "scg", "-n", self._stage.namespace))

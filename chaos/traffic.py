@@ -123,7 +123,8 @@ class Traffic:
     async def read_ledger(self) -> None:
         ledger: Any = self._ledger
         while lines := await ledger.lpop("done", 1000):
-            for token, at, numbers in map(bytes.split, lines):
+            self._history.records += lines
+            for token, at, _, numbers in map(bytes.split, lines):
                 if token not in self._tokens:
                     self._tokens.add(token)
                     for number in map(int, numbers.split(b",")):

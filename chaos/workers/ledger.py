@@ -15,7 +15,7 @@ _ledger = redis.Redis.from_url(os.environ["LEDGER_URL"], protocol=2)
 
 def record(numbers):
     # The token lets the audit tell a record that was sent twice from work that was done twice.
-    line = f"{uuid.uuid4().hex} {time.time():.3f} {','.join(map(str, numbers))}"
+    line = f"{uuid.uuid4().hex} {time.time():.3f} {os.environ['CONSUMER_NAME']} {','.join(map(str, numbers))}"
     while True:
         with contextlib.suppress(redis.RedisError):
             return _ledger.rpush("done", line)

@@ -28,7 +28,8 @@ VERSIONS = {
 
 def least_acl(stream="jobs"):
     documented = re.search(r"ACL SETUSER (.*?)```", (ROOT / "docs/redis.md").read_text(), re.DOTALL)[1]
-    return documented.replace("STREAM", stream).split()
+    narrowed = documented.replace("~streamherd:*", "~streamherd:*{STREAM}:*")
+    return narrowed.replace("STREAM", stream).split()
 
 
 @dataclass

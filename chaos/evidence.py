@@ -1,0 +1,44 @@
+"""What is kept of a run, for finding the cause of whatever its audit shows."""
+
+import contextlib
+import dataclasses
+import json
+from pathlib import Path
+from typing import BinaryIO
+
+from chaos.history import History
+from chaos.stage import Stage
+
+
+class Evidence:
+    def __init__(self, stage: Stage) -> None:
+        self._stage = stage
+        self._logs: dict[Path, BinaryIO] = {}
+
+    def hold_logs(self) -> None:
+        """An open file outlives the kubelet's clearing away of dead containers."""
+        for path in self._stage.cluster.directory.glob(f"node*/log/pods/{self._stage.namespace}*/*/*.log"):
+            with contextlib.suppress(FileNotFoundError):
+                if path not in self._logs:
+                    self._logs[path] = path.open("rb")
+
+    def write(self, history: History, output: Path) -> None:
+        output.mkdir(parents=True, exist_ok=True)
+        events = [{"at": strike.began, **dataclasses.asdict(strike)} for strike in history.strikes]
+        for orphans in history.orphans:
+            done = [history.done[n] for n in orphans.numbers if n in history.done and n not in history.fates]
+            waited = round(max([*done, orphans.at]) - orphans.at, 2)
+            events.append(
+                dataclasses.asdict(orphans) | {"numbers": sorted(orphans.numbers), "waited": waited}
+            )
+        lines = [json.dumps(event) for event in sorted(events, key=lambda event: event["at"])]
+        (output / "timeline.jsonl").write_text("\n".join(lines))
+        (output / "ledger.txt").write_bytes(b"\n".join(history.records))
+        (output / "memory.json").write_text(json.dumps(history.memory))
+        self.hold_logs()
+        with (output / "pods.log").open("wb") as file:
+            for path, log in sorted(self._logs.items()):
+                with log:
+                    file.write(b"==> %s %s\n%s" % (path.parts[-3].encode(), path.name.encode(), log.read()))
+        described = self._stage.cluster.kubectl("describe", "scg", "--namespace", self._stage.namespace)
+        (output / "describe.txt").write_text(described)
