@@ -1,6 +1,8 @@
 """kopf's part: it watches, and hands every event to the inventory."""
 
 import itertools
+import logging
+import time
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
@@ -9,6 +11,20 @@ import kopf
 from streamherd.kube.client import KubeClient
 from streamherd.kube.inventory import Inventory
 from streamherd.kube.paths import Kind
+
+
+class _OnceAMinute(logging.Filter):
+    """kopf logs every retry of every watch, for as long as the API server is away."""
+
+    _quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if "will retry" not in record.getMessage():
+            return True
+        if time.monotonic() < self._quiet_until:
+            return False
+        self._quiet_until = time.monotonic() + 60
+        return True
 
 
 async def watch(
@@ -31,6 +47,7 @@ async def watch(
     settings.networking.request_timeout = 30
     # When its retries run out kopf stops. An outage of the API server is better sat out.
     settings.networking.error_backoffs = itertools.repeat(1.0)
+    logging.getLogger("kopf._cogs.clients.watching").addFilter(_OnceAMinute())
     # Each object's task ends with its event, so that thousands are not kept waiting.
     settings.queueing.idle_timeout = 0.1
 

@@ -172,8 +172,10 @@ class Inventory:
     async def _resync_one(self, kind: Kind, body: Json, unseen: dict[Key, _Version]) -> None:
         metadata = body["metadata"]
         key = (metadata["namespace"], metadata["name"])
-        unseen.pop(key, None)
-        known = self._versions[kind].get(key)
+        before, known = unseen.pop(key, None), self._versions[kind].get(key)
+        if known and known is before and known.number > int(metadata["resourceVersion"]):
+            # The list began after we learned this, so etcd was restored and versions count from lower down.
+            known = self._versions[kind][key] = _Version(0)
         if "spec" in body:
             self.record(kind, body)
         elif not known or known.number < int(metadata["resourceVersion"]):
