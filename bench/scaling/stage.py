@@ -54,8 +54,11 @@ class Stage:
             try:
                 yield session
             finally:
-                for task in tuple(session.background):
-                    task.cancel()
+                # Again and again, because redis-py can swallow a cancellation that comes with a reply.
+                while session.background:
+                    for task in session.background:
+                        task.cancel()
+                    await asyncio.wait(session.background, timeout=1)
                 await api.close()
 
 

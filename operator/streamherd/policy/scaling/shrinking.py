@@ -33,7 +33,7 @@ class RecentPeak:
         if self._past and self._past[0][0] >= replicas:
             return replicas
         # The delay began while the load was still falling; replaying that fall would be a staircase.
-        return min(replicas, next((size for size, at in self._past if now - at < delay / 2), self._current))
+        return min(replicas, next((size for size, at in self._past if now - at < delay / 4), self._current))
 
     def falls_in(self, now: float, *, delay: float) -> float | None:
         return self._past[0][1] + delay - now if self._past else None
