@@ -78,8 +78,8 @@ class Track:
             "REDIS_URL": self._server.url,
             "STREAM_NAME": STREAM,
             "CONSUMER_GROUP": GROUP,
-            "STREAMHERD_WORKER_HOST": "127.0.0.1",
-            "STREAMHERD_WORKER_PORT": str(free_port()),
+            "STREAMHERD_PROBE_HOST": "127.0.0.1",
+            "STREAMHERD_PROBE_PORT": str(free_port()),
             # Short, so that a run's retries are made, and counted, within the run.
             "STREAMHERD_CONFIG": json.dumps({"retry": {"backoff": {"initial": "50ms"}}}),
         }

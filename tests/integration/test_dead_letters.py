@@ -117,6 +117,7 @@ async def test_a_trimmed_entry_comes_back_as_a_copy_with_its_own_fields_and_firs
             b"body": ESCAPES,
             b"streamherd-reason": b"the producer's own",
             b"streamherd-id": first,
+            b"streamherd-stream": b"jobs",
             b"streamherd-group": b"workers",
             b"streamherd-attempts": b"0",
         }
@@ -180,7 +181,7 @@ async def test_an_entry_of_four_thousand_fields_is_replayed_whole(morgue, redis)
     wide = [word for n in range(4000) for word in (f"f{n}", n)]
     await redis.xdel("jobs", *await morgue.bury(["n", 1], wide, ["n", 2]))
     assert await morgue.replay() == {"Copied": 3}
-    assert [len(fields) for fields in await morgue.new_for("workers")] == [4, 4003, 4]
+    assert [len(fields) for fields in await morgue.new_for("workers")] == [5, 4004, 5]
 
 
 async def test_a_user_who_may_not_delete_letters_replays_none(morgue, redis, redis_url):

@@ -226,6 +226,7 @@ async def test_a_dead_letter_keeps_its_fields_byte_for_byte(scene, pairs):
     assert int(ours.pop(b"streamherd-time")) >= int(entry.split(b"-")[0])
     assert ours == {
         b"streamherd-id": entry,
+        b"streamherd-stream": b"jobs",
         b"streamherd-group": b"workers",
         b"streamherd-attempts": b"1",
         b"streamherd-source": b"jobs",
@@ -275,6 +276,7 @@ async def test_a_copy_carries_its_first_id_and_attempts_once(scene):
         assert fields == {
             b"body": b"x",
             b"streamherd-id": first,
+            b"streamherd-stream": b"jobs",
             b"streamherd-group": b"workers",
             b"streamherd-attempts": attempts,
         }

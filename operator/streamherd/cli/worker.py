@@ -1,6 +1,7 @@
 """`streamherd worker`."""
 
 import os
+import signal
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -13,8 +14,8 @@ _VARIABLES = {
     "name": "CONSUMER_NAME",
     "start_from": "STREAMHERD_START_FROM",
     "lease": "STREAMHERD_LEASE",
-    "host": "STREAMHERD_WORKER_HOST",
-    "port": "STREAMHERD_WORKER_PORT",
+    "host": "STREAMHERD_PROBE_HOST",
+    "port": "STREAMHERD_PROBE_PORT",
 }
 
 
@@ -34,8 +35,8 @@ _VARIABLES = {
     metavar="DURATION",
     help="How long a frozen worker keeps its entries. [env: STREAMHERD_LEASE; default: 15s]",
 )
-@click.option("--port", metavar="PORT", help="Serve probes and metrics. [env: STREAMHERD_WORKER_PORT]")
-@click.option("--host", help="The address to serve them on. [env: STREAMHERD_WORKER_HOST; default: 0.0.0.0]")
+@click.option("--port", metavar="PORT", help="Serve probes and metrics. [env: STREAMHERD_PROBE_PORT]")
+@click.option("--host", help="The address to serve them on. [env: STREAMHERD_PROBE_HOST; default: 0.0.0.0]")
 @click.option(
     "--log-level",
     type=click.Choice(["debug", "info", "warning", "error"], case_sensitive=False),
@@ -45,6 +46,8 @@ _VARIABLES = {
 )
 def worker(target: str, streams: tuple[str, ...], log_level: str, **flags: str | None) -> None:
     """Run the Worker named APP in MODULE. Flags win over the variables that the operator sets."""
+    # A container's first process would ignore a SIGTERM that comes during the imports.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     from streamherd.logs import configure_logging
     from streamherd.worker import Settings, Worker
 

@@ -19,7 +19,18 @@ _PREVIEW_BYTES = 600
 _REPLAY_PAGE = 50
 _FACTS = {
     f"streamherd-{fact}".encode(): fact
-    for fact in ("id", "group", "attempts", "source", "source-id", "consumer", "reason", "error", "time")
+    for fact in (
+        "id",
+        "stream",
+        "group",
+        "attempts",
+        "source",
+        "source-id",
+        "consumer",
+        "reason",
+        "error",
+        "time",
+    )
 }
 
 

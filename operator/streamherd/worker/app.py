@@ -1,10 +1,11 @@
 """The object that a worker's module defines."""
 
 import asyncio
+import os
 import signal
-from collections.abc import Callable
-from concurrent.futures import FIRST_COMPLETED, wait
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from concurrent.futures import wait
+from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
@@ -18,8 +19,28 @@ from streamherd.worker.threads import in_thread
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Seconds for cancelled handlers and the lifespan to clean up, once everything has been handed back.
-_CLEAN_UP = 5
+# Seconds for cancelled handlers to unwind, before the lifespan ends under them.
+_UNWINDING = 1
+
+
+@contextmanager
+def _stopping_on_signals(engine: Engine) -> Iterator[None]:
+    ours = os.getpid()
+
+    def stop(number: int, _: object) -> None:
+        if os.getpid() == ours:
+            engine.stop(at_once=engine.stopping and number == signal.SIGINT)
+        else:
+            # A process that a handler forked inherits this function, and must still die when told to.
+            signal.signal(number, signal.SIG_DFL)
+            signal.raise_signal(number)
+
+    previous = {number: signal.signal(number, stop) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield
+    finally:
+        for number, action in previous.items():
+            signal.signal(number, action)
 
 
 class Worker:
@@ -59,24 +80,16 @@ class Worker:
         return self._handler
 
     def run(self, settings: Settings | None = None) -> None:
-        """Work until SIGTERM or SIGINT, then stop in good order. A second signal cuts handlers short."""
+        """Work until SIGTERM or SIGINT, then stop in good order. A second SIGINT cuts handlers short."""
         engine = Engine(self.registered, settings or Settings.from_environment())
-        previous = {
-            number: signal.signal(number, lambda *_: engine.stop(at_once=engine.stopping))
-            for number in (signal.SIGTERM, signal.SIGINT)
-        }
-        try:
+        with _stopping_on_signals(engine), garbage.allowance() as allow:
             # Signals reach only the main thread, so it runs no handler, which could keep it from noticing.
             hosting = in_thread("streamherd-handlers", self._host(engine))
-            with garbage.allowance() as allow:
-                while not wait([hosting, engine.finished], 0.1, FIRST_COMPLETED).done:
-                    allow(engine.prefetched)
-                    if engine.abandoned:
-                        return
-            (hosting if wait([hosting], _CLEAN_UP).done else engine.finished).result()
-        finally:
-            for number, action in previous.items():
-                signal.signal(number, action)
+            while not wait([hosting], 0.1).done and not engine.overdue:
+                allow(engine.prefetched)
+        for outcome in (hosting, engine.finished):
+            if outcome.done():
+                outcome.result()
 
     async def serve(self, settings: Settings | None = None) -> None:
         """Work beside the other tasks of the running loop. Cancelling it stops the worker in good order."""
@@ -98,7 +111,7 @@ class Worker:
                     cancellation = error
             if not handlers.cancelling():
                 handlers.cancel()
-            await asyncio.wait([handlers], timeout=_CLEAN_UP / 5)
+            await asyncio.wait([handlers], timeout=_UNWINDING)
         finished.result()
         if handlers.done() and not handlers.cancelled():
             handlers.result()

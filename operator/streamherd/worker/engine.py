@@ -35,6 +35,7 @@ class Engine:
     def __init__(self, handler: Handler, settings: Settings) -> None:
         self.desk = Desk()
         self.finished: Future[None] = Future()
+        self.finished.add_done_callback(lambda _: self.stop())
         self._started = False
         self._handler, self._settings = handler, settings
         self._troubles = Troubles()
@@ -48,7 +49,7 @@ class Engine:
         self._upkeep = [Upkeep(source, self._lease, self._troubles) for source in self._sources]
         # The end of the grace period is kept for handing back.
         self._farewell = min(_LONGEST_FAREWELL, settings.config.grace_period_seconds / 3)
-        self._finish_by = math.inf
+        self._finish_by = self._exit_by = math.inf
         self._ticked = monotonic()
         self._fault: Problem | None = None
 
@@ -60,6 +61,7 @@ class Engine:
         """Safe from any thread, and from a signal handler."""
         patience = 0 if at_once else self._settings.config.grace_period_seconds - self._farewell
         self._finish_by = min(self._finish_by, monotonic() + patience)
+        self._exit_by = min(self._exit_by, monotonic() + patience + self._farewell)
         self.desk.closed = True
 
     @property
@@ -67,9 +69,9 @@ class Engine:
         return self.desk.closed
 
     @property
-    def abandoned(self) -> bool:
-        """It was never started, and the time for stopping has run out."""
-        return not self._started and monotonic() > self._finish_by
+    def overdue(self) -> bool:
+        """Nothing is left for the engine to do, and the handlers and the lifespan have had their time."""
+        return (self.finished.done() or not self._started) and monotonic() > self._exit_by
 
     @property
     def prefetched(self) -> int:
@@ -141,6 +143,8 @@ class Engine:
                     f"A handler still ran {STUCK_LIMIT} s after its timeout. Only a restart can end it.",
                 )
                 self.stop()
+        if self._settler.unsettled():
+            self._settler.due.set()
         self.desk.changed.set()
         await asyncio.sleep(_TICK / 5 if self.stopping else _TICK)
 

@@ -45,6 +45,7 @@ class Fetcher:
         self._turns = Turns({source: source.weight for source in sources})
         self._client, self._group = sources[0].group.client, sources[0].group.keys.group
         self._client.set_response_callback("XREADGROUP", _as_parsed)
+        self._released_batch = handler.batch_size
         self._audit_at = 0.0
         self._term = lease.term
 
@@ -54,6 +55,7 @@ class Fetcher:
                 await self._step()
             except REDIS_ERRORS as error:
                 self._audit_at = 0
+                self._settler.prefetch.reset()  # The reply may have been too large to arrive in time.
                 self._troubles.failed(_ACTIVITY, error)
                 await self._troubles.back_off(_ACTIVITY)
 
@@ -142,11 +144,14 @@ class Fetcher:
     async def _take(self, source: Source) -> bool:
         """Returns whether it met a suspect."""
         async with self._settler.flushed():
-            count = min(self._room(), PAGE)
+            count = min(self._room() * self._released_batch, PAGE)
             if not count:
                 return False
             taken = await source.group.take(self._lease.name, count)
             source.has_released = len(taken) == count
+            # The next released entries are probably like these, and fill calls as quickly.
+            likely = taken[-1].attempt if source.has_released else 1
+            self._released_batch = self._handler.batch_size_for(likely)
             # After a lost lease we may be given an entry whose handler is still running here.
             taken = [each for each in taken if each.entry_id not in source.held]
         self._turns.served(source, len(taken))

@@ -55,6 +55,10 @@ class Handler:
             _item_of(annotation) if self._by_batch else annotation, options.get("json_field")
         )
 
+    def batch_size_for(self, attempt: int) -> int:
+        """Batches shrink tenfold with each failure, so that a bad entry soon has no company to fail."""
+        return max(self.batch_size // int(10 ** min(attempt - 1, 9)), 1)
+
     def call(self, messages: list[Message[Any]]) -> None:
         result = self._function(self._argument(messages))
         if result is not None and inspect.isawaitable(result):

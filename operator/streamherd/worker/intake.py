@@ -1,6 +1,8 @@
 """From Redis's replies to jobs for the handler."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
+from operator import attrgetter
 from time import monotonic
 from typing import Any
 
@@ -20,6 +22,8 @@ _SIZE_SAMPLES = 16
 # Seconds for which an entry steps aside while another with its idempotency key is being handled.
 _DUPLICATE_WAIT = 1
 
+_attempt = attrgetter("attempt")
+
 
 class Intake:
     def __init__(self, handler: Handler, settler: Settler) -> None:
@@ -34,7 +38,7 @@ class Intake:
         sample = rows[:: len(rows) // _SIZE_SAMPLES + 1]
         self._settler.prefetch.fetched(sum(sum(map(len, row[1])) for row in sample) / len(sample))
 
-        stream, messages = source.name, list[Message[Any]]()
+        stream, key, messages = source.name, source.key, list[Message[Any]]()
         source.held.update([row[0] for row in rows])
         for entry_id, words in rows:
             if len(words) == 2:
@@ -43,7 +47,8 @@ class Intake:
                 pairs = iter(words)
                 fields = dict(zip(pairs, pairs))  # noqa: B905 (a keyword makes the call much slower)
             message: Message[Any] = Message(stream, entry_id, fields)
-            if b"streamherd-group" not in fields or _unwrap(message, source.group.keys.group):
+            # Stamps count only on their own stream: not in a dead letter, nor where a worker forwarded them.
+            if fields.get(b"streamherd-stream") != key or _unwrap(message, source.group.keys.group):
                 messages.append(message)
             else:
                 source.skip(entry_id, "skipped")
@@ -55,14 +60,14 @@ class Intake:
         if source.skipped or source.verdicts:
             self._settler.due.set()
 
-        now, size = monotonic(), self._handler.batch_size
-        if size == 1:
+        now = monotonic()
+        if self._handler.batch_size == 1:
             return [Job(source, [message], now) for message in messages]
-        # An entry that has failed before comes alone, so that it cannot fail others again.
-        alone = [Job(source, [message], now) for message in messages if message.attempt > 1]
-        if alone:
-            messages = [message for message in messages if message.attempt == 1]
-        return alone + [Job(source, messages[at : at + size], now) for at in range(0, len(messages), size)]
+        jobs = []
+        for attempt, alike in groupby(sorted(messages, key=_attempt), _attempt):
+            batch, size = list(alike), self._handler.batch_size_for(attempt)
+            jobs += [Job(source, batch[at : at + size], now) for at in range(0, len(batch), size)]
+        return jobs
 
     async def _without_duplicates(
         self, source: Source, messages: list[Message[Any]], idempotency: Idempotency
@@ -93,10 +98,8 @@ class Intake:
 def _unwrap(message: Message[Any], group: bytes) -> bool:
     """Make a copy look like the entry that it stands for. False if it was made for another group."""
     fields = message.fields
-    # A dead letter names a group too, but is meant for whoever reads the dead-letter stream.
-    if b"streamherd-source" in fields:
-        return True
-    if fields.pop(b"streamherd-group") != group:
+    del fields[b"streamherd-stream"]
+    if fields.pop(b"streamherd-group", group) != group:
         return False
     message.first_id = fields.pop(b"streamherd-id", None)
     used = fields.pop(b"streamherd-attempts", b"")

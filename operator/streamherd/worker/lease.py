@@ -64,7 +64,7 @@ class Lease:
         """After an outage every lease looks expired, until its holder has had the time to renew it."""
         return (
             self.valid
-            and self._last_renewal - self._in_touch_since > self._settings.lease / 3
+            and self._last_renewal - self._in_touch_since > self._settings.lease / 2
             and (monotonic() - self._last_renewal < 3 * self.interval)
         )
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from http import HTTPStatus
-from http.server import ThreadingHTTPServer
+from socketserver import ThreadingTCPServer
 from typing import Any
 
 from prometheus_client import REGISTRY, CollectorRegistry, MetricsHandler
@@ -40,7 +40,9 @@ def serving(host: str, port: int, checks: Mapping[str, Check], collector: Collec
             self.wfile.write(f"{complaint or 'ok'}\n".encode())
             return None
 
-    class Server(ThreadingHTTPServer):
+    # Not http.server's class, which looks its own name up in DNS before it listens.
+    class Server(ThreadingTCPServer):
+        allow_reuse_address = daemon_threads = True
         address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
 
         def handle_error(self, *_: Any) -> None:

@@ -73,7 +73,7 @@ class Producer:
         if not key:
             raise ValueError("The stream's name is empty.")
         delay_ms = round(1000 * seconds("delay", delay, zero_allowed=True))
-        encoded = list(map(_words, entries))
+        encoded = [_words(key, fields) for fields in entries]
         if not delay_ms:
             return [("XADD", key, *self._trim, "*", *words) for words in encoded]
         if any(len(words) > 2 * MAX_DELAYED_FIELDS for words in encoded):
@@ -84,12 +84,10 @@ class Producer:
         return [(*head, f"{first + n:016x}{unique}", delay_ms, *words) for n, words in enumerate(encoded)]
 
 
-def _words(fields: Fields) -> list[bytes]:
+def _words(stream: bytes, fields: Fields) -> list[bytes]:
     encoded = encode_fields(fields)
-    if b"streamherd-group" in encoded:
-        raise ValueError(
-            "The field streamherd-group is reserved: workers of other groups would skip the entry."
-        )
+    if encoded.get(b"streamherd-stream") == stream:
+        raise ValueError("The field streamherd-stream is reserved: it marks a copy, which other groups skip.")
     return list(chain.from_iterable(encoded.items()))
 
 

@@ -61,9 +61,9 @@ class Settings:
     ) -> Self:
         """`streams` replaces those that the environment names."""
         given = {name: value.strip() for name, value in environment.items() if value.strip()}
-        port = given.get("STREAMHERD_WORKER_PORT")
+        port = given.get("STREAMHERD_PROBE_PORT")
         if port and not (port.isdecimal() and 0 < int(port) < 65536):
-            raise _invalid("STREAMHERD_WORKER_PORT must be a number from 1 to 65535.")
+            raise _invalid("STREAMHERD_PROBE_PORT must be a number from 1 to 65535.")
         try:
             lease = seconds("STREAMHERD_LEASE", given.get("STREAMHERD_LEASE", cls.lease))
         except ValueError as error:
@@ -76,7 +76,7 @@ class Settings:
             dead_letter_stream=given.get("DEAD_LETTER_STREAM"),
             start_from=given.get("STREAMHERD_START_FROM"),
             lease=lease,
-            host=given.get("STREAMHERD_WORKER_HOST", cls.host),
+            host=given.get("STREAMHERD_PROBE_HOST", cls.host),
             port=int(port) if port else None,
             in_managed_pod=worker_config.VARIABLE in given and "KUBERNETES_SERVICE_HOST" in given,
         )

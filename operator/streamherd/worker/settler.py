@@ -87,7 +87,8 @@ class Settler:
         for source in self._sources:
             if source.succeeded or source.skipped:
                 await self._acknowledge(source)
-            if source.verdicts:
+            # Without the lease, our name and the entries under it may be another process's.
+            if source.verdicts and self._lease.valid:
                 await self._give_up(source)
 
     def _collect(self) -> None:

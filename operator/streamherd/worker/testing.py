@@ -47,7 +47,7 @@ async def deliver_many(
         except Exception as error:
             message.fail(error)
 
-    size = handler.batch_size if attempt == 1 else 1
+    size = handler.batch_size_for(attempt)
     waiting = [message for message in messages if message.error is None]
     while waiting:
         batch, waiting = _next_batch(waiting, size)

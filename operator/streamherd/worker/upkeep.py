@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from time import monotonic
+from typing import NamedTuple
 
 from streamherd.api.text import entries, printable
 from streamherd.policy.release import Blame
@@ -18,7 +19,21 @@ _SCAN_EVERY = 5
 _PAGES_PER_ROUND = 50
 
 
-async def wait_for(event: asyncio.Event, timeout: float) -> None:
+class _Chores(NamedTuple):
+    """The reply of lua/chores.lua."""
+
+    now: int
+    next_in: int
+    retries: int
+    suspects: int
+    delayed: int
+    condemned: int
+    owned: int
+    peers_from: bytes
+    expired: list[tuple[bytes, int]]
+
+
+async def _wait_for(event: asyncio.Event, timeout: float) -> None:
     with suppress(TimeoutError):
         async with asyncio.timeout(timeout):
             await event.wait()
@@ -28,12 +43,13 @@ async def wait_for(event: asyncio.Event, timeout: float) -> None:
 class Upkeep:
     def __init__(self, source: Source, lease: Lease, troubles: Troubles) -> None:
         self._source, self._group, self._lease, self._troubles = source, source.group, lease, troubles
+        self._name = printable(source.name)
         self._peers_from = b"0"
         self._scan_at = 0.0
         self._resting: dict[str, float] = {}
 
     async def run(self) -> None:
-        activity = f"look after {printable(self._source.name)}"
+        activity = f"look after {self._name}"
         while True:
             pause = self._lease.interval
             if self._lease.valid:
@@ -43,39 +59,27 @@ class Upkeep:
                 except REDIS_ERRORS as error:
                     self._troubles.failed(activity, error)
             await asyncio.sleep(_SHORTEST_PAUSE)
-            await wait_for(self._source.needs_upkeep, pause - _SHORTEST_PAUSE)
+            await _wait_for(self._source.needs_upkeep, pause - _SHORTEST_PAUSE)
 
-    async def bury(self) -> None:
-        await self._work_off(f"write the dead letters of {printable(self._source.name)}", self._group.bury)
+    async def bury(self, needed: int = 1) -> None:
+        await self._work_off("write the dead letters", self._group.bury, needed)
 
     async def _round(self) -> float:
         """Returns the seconds until something falls due."""
-        may_judge = self._lease.may_judge_peers
-        (
-            now,
-            next_in,
-            retries,
-            suspects,
-            delayed,
-            condemned,
-            owned,
-            self._peers_from,
-            expired,
-        ) = await self._group.run("chores", self._peers_from)
-        self._source.has_suspects = bool(suspects)
-        name = printable(self._source.name)
-        if retries or suspects:
-            await self._work_off(f"release the due retries of {name}", self._group.advance)
-        if delayed:
-            await self._work_off(f"add the delayed entries of {name}", self._group.publish_due)
-        if condemned:
-            await self.bury()
-        for peer, renewed in expired if may_judge else ():
-            await self._recover(peer, renewed, now)
-        if not owned and monotonic() > self._scan_at:
+        chores = _Chores(*await self._group.run("chores", self._peers_from))
+        # Asked after the reply: the request may have sat out an outage, and seen every lease expired.
+        for peer, renewed in chores.expired if self._lease.may_judge_peers else ():
+            await self._recover(peer, renewed, chores.now)
+        self._peers_from, self._source.has_suspects = chores.peers_from, bool(chores.suspects)
+        await self._work_off(
+            "release the due retries", self._group.advance, chores.retries or chores.suspects
+        )
+        await self._work_off("add the delayed entries", self._group.publish_due, chores.delayed)
+        await self.bury(chores.condemned)
+        if not chores.owned and monotonic() > self._scan_at:
             more, _ = await self._group.scan()
             self._scan_at = 0 if more else monotonic() + _SCAN_EVERY
-        return float(next_in / 1000)
+        return chores.next_in / 1000
 
     async def _recover(self, peer: bytes, renewed: int, now: int) -> None:
         if released := await release_all(self._group, peer, renewed, now, Blame.CRASH, "LeaseExpired"):
@@ -83,13 +87,14 @@ class Upkeep:
             self._source.needs_upkeep.set()
         await self._group.delete_consumers([peer])
 
-    async def _work_off(self, activity: str, step: Callable[[], Awaitable[Progress]]) -> None:
+    async def _work_off(self, chore: str, step: Callable[[], Awaitable[Progress]], needed: int) -> None:
         """A chore that Redis refuses rests for a while, and holds up no other."""
+        activity = f"{chore} of {self._name}"
         if monotonic() < self._resting.get(activity, 0):
             return
         try:
             for _ in range(_PAGES_PER_ROUND):
-                if not (await step()).more:
+                if not needed or not (await step()).more:
                     break
             else:
                 self._source.needs_upkeep.set()

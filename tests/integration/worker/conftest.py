@@ -34,7 +34,7 @@ class Shop:
             "CONSUMER_NAME": name,
             "STREAMHERD_START_FROM": "Beginning",
             "STREAMHERD_LEASE": lease,
-            "STREAMHERD_WORKER_HOST": "127.0.0.1",
+            "STREAMHERD_PROBE_HOST": "127.0.0.1",
             "STREAMHERD_CONFIG": json.dumps(config),
             **dict(variables),
         }

@@ -1,6 +1,7 @@
 """Handlers that do as an entry's fields say, and record their calls in Redis."""
 
 import json
+import multiprocessing
 import os
 import signal
 import time
@@ -19,6 +20,14 @@ def work(message):
     while b"until" in message.fields and not redis.exists(message.fields[b"until"]):
         time.sleep(0.01)
     time.sleep(float(message.fields.get(b"seconds", 0)))
+    if b"fork" in message.fields:
+        forking = multiprocessing.get_context("fork")
+        running = forking.Semaphore(0)
+        child = forking.Process(target=lambda: (running.release(), time.sleep(60)))
+        child.start()
+        running.acquire()
+        child.terminate()
+        child.join()
     if b"poison" in message.fields:
         os.kill(os.getpid(), signal.SIGKILL)
     redis.rpush("finished", call)

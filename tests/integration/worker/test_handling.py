@@ -238,6 +238,23 @@ async def test_an_entry_that_fails_its_batch_takes_no_other_with_it(shop, error,
     assert sorted(done) == [0, 1, 2, 4, 5, 6, 7, 8, 9]
 
 
+async def test_batches_shrink_with_each_failure_but_not_for_being_handed_back(shop):
+    app, sizes = Worker(), []
+
+    @app.batch_handler(size=100)
+    async def handle(messages):
+        sizes.append((messages[0].attempt, len(messages)))
+        assert messages[0].attempt == 3
+
+    ids = await shop.add(100)
+    await shop.group.ensure("Beginning")
+    await shop.redis.xreadgroup("workers", "stopped", {"jobs": ">"})
+    await shop.group.give_up(b"stopped", [Verdict(entry_id, Blame.NONE) for entry_id in ids])
+    async with shop.running(app):
+        await shop.drained()
+    assert set(sizes) == {(1, 100), (2, 10), (3, 1)}
+
+
 async def test_single_entries_of_a_batch_can_fail(shop):
     app, seen = Worker(), []
 
@@ -274,6 +291,21 @@ async def test_a_copy_looks_like_its_original_and_another_groups_copy_is_skipped
         await shop.drained()
     assert await shop.redis.xlen("jobs") == 3
     assert seen == [(entry_id.decode(), {b"n": b"0"}, 2)]
+
+
+async def test_stamps_that_were_forwarded_from_another_stream_count_for_nothing(shop):
+    def reject(message):
+        seen.append((message.id, message.attempt))
+        raise Reject
+
+    seen = []
+    stamps = {"stream": "upstream", "group": "others", "id": "1-1", "attempts": 4}
+    [entry_id] = await shop.add(**{f"streamherd-{name}": value for name, value in stamps.items()})
+    async with shop.running(reject):
+        await shop.drained()
+    [letter] = await shop.dead_letters()
+    assert seen == [(entry_id.decode(), 1)]
+    assert (letter[b"streamherd-id"], letter[b"streamherd-attempts"]) == (entry_id, b"1")
 
 
 async def test_a_worker_can_read_another_groups_dead_letters(shop, eventually):

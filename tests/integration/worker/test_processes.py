@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from dev.shell import free_port
 
-PORT = "STREAMHERD_WORKER_PORT"
+PORT = "STREAMHERD_PROBE_PORT"
 
 
 def get(port, path):
@@ -160,6 +160,12 @@ async def test_what_outlasts_the_grace_period_is_handed_back_at_no_cost(shop, ev
     await shop.leased()
     assert await shop.pending() == {"streamherd:released": {entry_id: 0}}
     assert await shop.exit_code(process) == 0
+
+
+async def test_a_process_that_a_handler_forks_can_be_terminated(shop):
+    await shop.add(fork=1)
+    shop.spawn()
+    assert await shop.calls("finished", at_least=1) == [(0, 1, "pod-0")]
 
 
 async def test_a_draining_pod_fetches_nothing_until_it_is_wanted_again(shop, eventually):

@@ -53,7 +53,7 @@ async def test_delayed_entries_arrive_in_order_and_not_early(shop, producer):
         ({"n": None}, 0, "'n' must be text, bytes or a number"),
         ({"n": True}, 0, "not bool"),
         ("text", 0, "mapping of fields"),
-        ({"streamherd-group": "x"}, 0, "reserved"),
+        ({"streamherd-stream": "jobs"}, 0, "reserved"),
         ({"n": 1}, -1, "delay must be zero or more"),
         ({"n": 1}, "soon", "not a duration"),
         ({f"f{n}": n for n in range(1001)}, 1, "at most 1,000 fields"),

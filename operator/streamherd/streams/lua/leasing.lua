@@ -5,5 +5,7 @@ local lease = lease_of(consumer)
 local function extend()
   even_when_memory_is_full()
   redis.call('HSET', leases, consumer, cjson.encode({token = token, renewed = now, expires = now + lifetime}))
-  if redis.call('EXISTS', wake) == 0 then redis.call('XGROUP', 'CREATE', wake, group, '0', 'MKSTREAM') end
+  if redis.call('EXISTS', wake) == 0 or #redis.call('XINFO', 'GROUPS', wake) == 0 then
+    redis.call('XGROUP', 'CREATE', wake, group, '0', 'MKSTREAM')
+  end
 end
