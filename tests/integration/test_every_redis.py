@@ -27,7 +27,7 @@ VERSIONS = {
 
 
 def least_acl(stream="jobs"):
-    documented = re.search(r"ACL SETUSER (.*?)```", (ROOT / "docs/redis.md").read_text(), re.DOTALL)[1]
+    documented = re.search(r"SETUSER (\w+ on .*?)```", (ROOT / "docs/redis.md").read_text(), re.DOTALL)[1]
     narrowed = documented.replace("~streamherd:*", "~streamherd:*{STREAM}:*")
     return narrowed.replace("STREAM", stream).split()
 
