@@ -1,11 +1,13 @@
 import asyncio
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing, suppress
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from dev.redis_server import RedisServer
 from dev.redis_topologies import PrivateCA, SentinelSet, ShardedCluster, command
+from dev.shell import free_port
 from streamherd.api.problem import Problem
 from streamherd.controller.hosts import Hosts, Locator
 from streamherd.policy.egress import Egress
@@ -78,7 +80,9 @@ async def test_many_callers_wait_for_a_few_connections(topology, redis_server, r
         pipelines = [client.pipeline(transaction=False).xadd("jobs", {"n": n}).execute() for n in range(50)]
         await asyncio.gather(*singles, *pipelines)
         assert await client.xlen("jobs") == 250
-    assert connections_accepted(server) - before <= 3 + 1  # One is the counting client's.
+    assert (
+        connections_accepted(server) - before <= (5 if topology == "cluster" else 3) + 1
+    )  # The last is the counting's.
 
 
 async def test_failures_are_named_without_credentials_or_payloads():
@@ -211,6 +215,49 @@ async def test_the_address_that_a_cluster_redirects_to_must_be_allowed_too(shard
 async def test_a_cluster_taken_for_one_server_or_keys_in_two_slots_are_named(cluster_endpoint):
     assert "is a Redis Cluster" in (await failure(replace(cluster_endpoint, cluster=False))).message
     assert (await failure(cluster_endpoint, "EVAL", "return 1", 2, "a", "b")).reason == "KeysInSeveralSlots"
+
+
+async def test_a_shard_that_hangs_holds_up_no_command_for_another(sharded, cluster_endpoint):
+    assert sharded.owner(b"jobs") is not sharded.owner(b"orders")
+    async with aclosing(connect(cluster_endpoint, max_connections=2, socket_timeout=None)) as client:
+        await client.xgroup_create("jobs", "STREAMS", mkstream=True)
+        reads = [client.xreadgroup("STREAMS", "w-0", {"jobs": ">"}, count=1, block=0) for _ in range(5)]
+        hanging = list(map(asyncio.ensure_future, reads))
+        await asyncio.sleep(0)
+        assert await asyncio.wait_for(client.xlen("orders"), 30) == 0
+        for n in range(5):
+            command(sharded.owner(b"jobs"), "XADD", "jobs", "*", "n", n)
+        assert all(await asyncio.gather(*hanging))
+    for server in sharded.servers:
+        assert "cmdstat_command|getkeys" not in command(server, "INFO", "commandstats")
+
+
+async def test_a_sentinel_that_names_a_dead_primary_is_not_believed_for_long(eventually):
+    with RedisServer() as dead, RedisServer() as living, ExitStack() as stack:
+        configs = [f"sentinel monitor main {server.host} {server.port} 2\n" for server in (dead, living)]
+        sentinels = [stack.enter_context(RedisServer("--sentinel", config=config)) for config in configs]
+        dead.stop()
+        async with aclosing(connect(watched_by(SimpleNamespace(sentinels=sentinels)))) as client:
+
+            async def answers():
+                with suppress(*REDIS_ERRORS):
+                    return await client.ping()
+
+            assert not await answers()
+            await eventually(answers)
+
+
+async def test_an_outage_of_a_whole_cluster_is_left_for_the_caller_to_log(caplog):
+    with RedisServer("--cluster-enabled", "yes", "--cluster-port", free_port()) as node:
+        command(node, "CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+        async with aclosing(connect(Endpoint.from_url(node.url, cluster=True))) as client:
+            await client.initialize()
+            node.stop()
+            for _ in range(3):
+                with pytest.raises(REDIS_ERRORS):
+                    await client.xlen("jobs")
+                await asyncio.sleep(0.6)
+    assert caplog.records == []
 
 
 async def test_a_group_follows_its_slot_to_another_primary(sharded, cluster_endpoint):

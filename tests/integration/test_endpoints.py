@@ -186,6 +186,15 @@ async def test_a_name_that_later_turns_to_loopback_is_refused_at_the_dial(scene)
         await endpoint.locator(endpoint.host)
 
 
+async def test_a_name_that_is_gone_is_forgotten_but_one_that_dns_fails_on_is_not(scene, no_waiting):
+    name = (await scene.resolve()).endpoint.host
+    scene.dns[name] = Problem("RedisUnreachable", "no answer")
+    assert await scene.resolve(refresh=True)
+    del scene.dns[name]
+    with pytest.raises(Problem, match="does not resolve"):
+        await scene.resolve(refresh=True)
+
+
 async def test_the_allow_list_sees_the_full_name(scene):
     scene.restart("redis")
     with pytest.raises(Problem, match="allowed hosts"):

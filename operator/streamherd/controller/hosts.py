@@ -5,10 +5,11 @@ import socket
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 
 from streamherd.api.problem import Problem
 from streamherd.api.text import printable
-from streamherd.controller.cache import Cache
+from streamherd.controller.cache import RETRY_AFTER, Cache
 from streamherd.policy.egress import Egress, SearchPath, is_ip_address
 
 LookUp = Callable[[str], Awaitable[Sequence[str]]]
@@ -39,7 +40,7 @@ class Hosts:
         self._egress = egress
         self._search_path = search_path
         self._look_up = look_up
-        self._found: Cache[tuple[str, str], tuple[str, Sequence[str]]] = Cache(self._search)
+        self._found: Cache[tuple[str, str], tuple[str, Sequence[str]] | None] = Cache(self._search)
 
     async def find(self, host: str, namespace: str, *, max_age: float) -> tuple[str, Sequence[str]]:
         """The host's full name, and those of its addresses that may be dialled."""
@@ -49,20 +50,26 @@ class Hosts:
         elif self._search_path and host.rstrip(".") == "localhost":
             name, addresses = host, ["127.0.0.1"]  # A worker has it from its hosts file, not from DNS.
         else:
-            name, addresses = await self._found.get((host, namespace), max_age=max_age)
+            ask = partial(self._found.get, (host, namespace))
+            found = await ask(max_age=max_age) or await ask(max_age=min(max_age, RETRY_AFTER))
+            if not found:
+                raise Problem(
+                    "RedisUnreachable",
+                    f"The host name {printable(host.rstrip('.'))} does not resolve. Check its spelling. "
+                    "A Service in another namespace is NAME.NAMESPACE, and a headless one resolves only "
+                    "while a pod is ready.",
+                )
+            name, addresses = found
         return name, self._egress.admit(name, addresses)
 
-    async def _search(self, key: tuple[str, str]) -> tuple[str, Sequence[str]]:
+    async def _search(self, key: tuple[str, str]) -> tuple[str, Sequence[str]] | None:
+        """That a name is gone is an answer, and replaces the last: its address may be another pod's."""
         host, namespace = key
         # A failed look-up ends the search: the next candidate could be another Redis altogether.
         for name in self._search_path.candidates(host, namespace) if self._search_path else [host]:
             if addresses := await self._look_up(name):
                 return name, addresses
-        raise Problem(
-            "RedisUnreachable",
-            f"The host name {printable(host.rstrip('.'))} does not resolve. Check its spelling. A Service in "
-            "another namespace is NAME.NAMESPACE, and a headless one resolves only while a pod is ready.",
-        )
+        return None
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,20 @@ a repeated XREADGROUP would strand the first batch. A caller waits for a free co
 """
 
 import asyncio
+import logging
+import math
 import time
-from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
 from redis.asyncio import BlockingConnectionPool, Connection, Redis
-from redis.asyncio.cluster import ClusterPipeline, RedisCluster
+from redis.asyncio.cluster import ClusterNode, ClusterPipeline, RedisCluster
 from redis.asyncio.retry import Retry
 from redis.backoff import NoBackoff
-from redis.exceptions import AuthenticationError, RedisError, ResponseError
+from redis.exceptions import AuthenticationError, MaxConnectionsError, RedisError, ResponseError
 from redis.exceptions import ConnectionError as RedisConnectionError
 
 from streamherd.api.problem import Problem
@@ -40,9 +43,10 @@ seconds later. Waiting for an error would lose them.
 
 
 def connect(endpoint: Endpoint, *, max_connections: int = 8, socket_timeout: float | None = 5.0) -> Client:
-    """Make a client, with at most `max_connections` to each server. Nothing is dialled until it is used.
+    """Make a client, with at most `max_connections` to each server, or two more to a Cluster's nodes.
 
-    `socket_timeout` must exceed the longest blocking read. Close the client with `aclose()`.
+    Nothing is dialled until it is used. `socket_timeout` must exceed the longest blocking read.
+    Close the client with `aclose()`.
     """
     if endpoint.tls:
         context_for(endpoint.tls)  # Bad PEM text is reported now, by name.
@@ -134,44 +138,48 @@ class _Primary:
             for address in sentinels.addresses
         ]
         self._address: Address | None = None
-        self._asked_at = 0.0
+        self._heard_at = -math.inf
         self._asking: asyncio.Task[Address | Problem] | None = None
 
     async def address(self) -> Address:
         """Answers from memory while it can, so that silent Sentinels neither stop nor slow the work."""
-        age = time.monotonic() - self._asked_at
+        age = time.monotonic() - self._heard_at
         if self._asking is None or (self._asking.done() and (self._address is None or age > PRIMARY_RECHECK)):
             self._asking = asyncio.create_task(self._ask())
-        if self._address is None:
-            answer = await asyncio.shield(self._asking)
-            if isinstance(answer, Problem):
-                raise RedisConnectionError(answer.message) from answer
-            return answer
-        if age > 2 * PRIMARY_RECHECK:
-            # After a quiet spell the memory is old, and worth a short wait.
-            await asyncio.wait([self._asking], timeout=PRIMARY_RECHECK)
-            self._asked_at = time.monotonic()
-        return self._address
+            if age > 2 * PRIMARY_RECHECK:
+                # After a quiet spell the memory is old, and worth a short wait.
+                await asyncio.wait([self._asking], timeout=PRIMARY_RECHECK)
+        if self._address:
+            return self._address
+        answer = await asyncio.shield(self._asking)
+        if isinstance(answer, Problem):
+            raise RedisConnectionError(answer.message) from answer
+        return answer
+
+    def doubt(self) -> None:
+        """Ask another Sentinel next: one that is cut off from its peers goes on naming a dead primary."""
+        self._sentinels.append(self._sentinels.pop(0))
 
     async def _ask(self) -> Address | Problem:
-        problem = Problem(
+        failures = []
+        try:
+            for sentinel in list(self._sentinels):
+                try:
+                    match await sentinel.execute_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._master):
+                        case [bytes(host), bytes(port)]:
+                            self._address = Address(host.decode().lower(), int(port))
+                            return self._address
+                except (RedisError, OSError, ValueError) as error:
+                    failures.append(explain(error))
+                self.doubt()
+        finally:
+            self._heard_at = time.monotonic()
+        if len(failures) == len(self._sentinels):
+            return Problem(failures[0].reason, f"No Sentinel answered. {failures[0].message}")
+        return Problem(
             "SentinelMasterUnknown",
             f"No Sentinel knows a master named {self._master!r}. Check the name against SENTINEL MASTERS.",
         )
-        failures = []
-        self._asked_at = time.monotonic()
-        for sentinel in list(self._sentinels):
-            try:
-                reply = await sentinel.execute_command("SENTINEL", "GET-MASTER-ADDR-BY-NAME", self._master)
-                if reply:
-                    self._address = Address(reply[0].decode().lower(), int(reply[1]))
-                    return self._address
-            except (RedisError, OSError, ValueError) as error:
-                failures.append(explain(error))
-            self._sentinels.append(self._sentinels.pop(0))
-        if len(failures) == len(self._sentinels):
-            problem = Problem(failures[0].reason, f"No Sentinel answered. {failures[0].message}")
-        return problem
 
     async def close(self) -> None:
         if self._asking:
@@ -194,15 +202,25 @@ class _SentinelPool(BlockingConnectionPool):
         if (connection.host, connection.port) != address:
             await connection.disconnect(nowait=True)
             connection.host, connection.port = address
-        await super().ensure_connection(connection)
+        try:
+            await super().ensure_connection(connection)
+        except RedisError:
+            self._primary.doubt()
+            raise
 
     async def aclose(self) -> None:
         await self._primary.close()
         await super().aclose()
 
 
+def _is_news(record: logging.LogRecord) -> bool:
+    """redis-py would log this every second of an outage that our callers hear of, and report once."""
+    return not record.getMessage().startswith("Topology refresh failed")
+
+
 class _WaitingCluster(RedisCluster):
-    """redis-py's Cluster client raises when a node's connections are all in use. This one queues."""
+    """redis-py's Cluster client raises when a node's connections are all in use. This one queues, for each
+    node apart, so that a shard which hangs holds up no command for another."""
 
     def __init__(self, endpoint: Endpoint, max_connections: int, options: Mapping[str, Any]) -> None:
         super().__init__(
@@ -210,41 +228,48 @@ class _WaitingCluster(RedisCluster):
             port=endpoint.port,
             require_full_coverage=False,  # One shard's outage must not stop the groups on the others.
             dynamic_startup_nodes=False,  # The user's name outlives the nodes' addresses.
-            max_connections=2 * max_connections,  # The turns are the limit; the rest covers closing ones.
+            max_connections=max_connections + 2,  # One for pipelines, one for reading the topology.
             **options,
         )
         connection_class: Any = partial(_Connection, endpoint=endpoint)
         self.connection_kwargs["connection_class"] = connection_class
         for node in self.startup_nodes:
             node.connection_class = connection_class
-        self._turns = asyncio.Semaphore(max_connections)
-        self._holders: set[asyncio.Task[Any] | None] = set()
-
-    @asynccontextmanager
-    async def turn(self) -> AsyncIterator[None]:
-        """Re-entrant, because a pipeline follows redirects through `execute_command`."""
-        task = asyncio.current_task()
-        if task in self._holders:
-            yield
-            return
-        async with self._turns:
-            self._holders.add(task)
-            try:
-                yield
-            finally:
-                self._holders.remove(task)
+        logging.getLogger(RedisCluster.__module__).addFilter(_is_news)
+        self.pipeline_turn = asyncio.Lock()
+        self._new_turns = partial(asyncio.Semaphore, max_connections)
+        self._turns: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
 
     async def execute_command(self, *args: Any, **options: Any) -> Any:
-        async with self.turn():
-            return await super().execute_command(*args, **options)
+        if self.get_default_node() is None:
+            await self.initialize()  # Or the first commands go to nodes picked at random.
+        return await super().execute_command(*args, **options)
+
+    async def _determine_slot(self, command: str, *args: Any) -> int:
+        if command == "XREADGROUP":
+            # redis-py would first ask any node for the keys: a round trip more, to one that may be down.
+            options = args[3:]  # After GROUP and the two names, which could be any word.
+            at = next(n for n, word in enumerate(options) if word in ("STREAMS", b"STREAMS"))
+            return self.keyslot(options[at + 1])
+        return await super()._determine_slot(command, *args)
+
+    async def _execute_command(self, target_node: ClusterNode, *args: Any, **options: Any) -> Any:
+        async with self._turns.setdefault(target_node.name, self._new_turns()):
+            while True:
+                # Only a redirect can find a node full, and then the command has run nowhere.
+                with suppress(MaxConnectionsError):
+                    return await super()._execute_command(target_node, *args, **options)
+                await asyncio.sleep(0.01)
 
     def pipeline(self, transaction: Any = None, shard_hint: Any = None) -> ClusterPipeline:
         return _WaitingPipeline(self, transaction)  # type: ignore[abstract]
 
 
 class _WaitingPipeline(ClusterPipeline):
+    """A pipeline may span all nodes, so they take turns at one further connection to each."""
+
     cluster_client: _WaitingCluster
 
     async def execute(self, raise_on_error: bool = True, allow_redirections: bool = True) -> list[Any]:
-        async with self.cluster_client.turn():
+        async with self.cluster_client.pipeline_turn:
             return await super().execute(raise_on_error, allow_redirections)
