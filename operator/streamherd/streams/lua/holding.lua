@@ -24,6 +24,23 @@ local function too_old(id, note)
   return added > 1e12 and now - added > rules.max_age
 end
 
+-- Redis 8.6 and later keep pending entries in a list by delivery time, and age one by walking that list from
+-- its end: with a million pending, a page would block the server for seconds. Past these limits entries are
+-- released unaged. The library and Requeue do not notice; other claiming workers wait out their own idle time.
+local LONGEST_WALK, STEPS_PER_CALL = 100000, 2500000
+local steps, walk, server_walks = 0, nil, nil
+
+local function can_afford_to_age(count)
+  walk = walk or group_info().pending
+  steps = steps + count * walk
+  if walk <= LONGEST_WALK and steps <= STEPS_PER_CALL then return true end
+  if server_walks == nil then
+    -- This field came in the same release as that list.
+    server_walks = fields_of(redis.call('XINFO', 'STREAM', stream))['idmp-duration'] ~= nil
+  end
+  return not server_walks
+end
+
 -- Returns the ids that moved. Redis 7 and later drop an entry whose payload was trimmed.
 local function move(ids, holder, attempts)
   if #ids == 0 then return ids end
@@ -31,7 +48,7 @@ local function move(ids, holder, attempts)
   local function add(...) for _, word in ipairs({...}) do command[#command + 1] = word end end
   if attempts then add('RETRYCOUNT', attempts) end
   -- Delivered in 1970, so that a claim takes it whatever idle time it asks for.
-  if holder == RELEASED then add('TIME', 1) end
+  if holder == RELEASED and can_afford_to_age(#ids) then add('TIME', 1) end
   add('JUSTID')
   local moved = redis.call(unpack(command))
   add_to_total('destroyed', #ids - #moved)

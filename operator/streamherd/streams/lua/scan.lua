@@ -75,7 +75,9 @@ end
 -- Where the group would start again if someone destroyed it: before its oldest unfinished entry.
 local function save_floor()
   local oldest = redis.call('XPENDING', stream, group, '-', '+', 1)[1]
-  local before = oldest and redis.call('XREVRANGE', stream, '(' .. oldest[1], '-', 'COUNT', 1)[1]
+  -- Asked for what precedes the first entry, XREVRANGE reads the whole stream.
+  local has_before = oldest and first and precedes(first, oldest[1])
+  local before = has_before and redis.call('XREVRANGE', stream, '(' .. oldest[1], '-', 'COUNT', 1)[1]
   save('floor', not oldest and cursor or before and before[1] or '0-0')
 end
 
