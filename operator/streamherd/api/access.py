@@ -14,6 +14,7 @@ PROBLEM_PREFIX = "streamherd/"
 
 FIGURES = frozenset({"clock", "snapshot", "durability", "pending"})
 """The operations that change nothing and reveal no payload, for which the resource's UID is proof enough."""
+CHANGES = frozenset({"replay", "purge"})
 
 GRANT_PREFIX = f"access.{API_GROUP}/"
 GRANT_SECONDS = 300

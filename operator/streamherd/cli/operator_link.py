@@ -5,6 +5,7 @@ import re
 import secrets
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from kubernetes.aio.client import Configuration
@@ -18,6 +19,7 @@ from streamherd.kube.client import KubeClient, KubeError
 from streamherd.kube.paths import RESOURCES
 
 _PATIENCE = 30
+_PAUSE = 0.5
 
 
 class OperatorLink:
@@ -39,10 +41,18 @@ class OperatorLink:
             headers[access.TOKEN_HEADER] = self._token
         path = access.ROUTE.format(namespace=metadata.namespace, name=metadata.name, operation=operation)
         body = question.model_dump(mode="json", exclude_defaults=True)
+        send = partial(
+            self._way.request, "POST", self._proxy() + path, body=body, headers=headers, timeout=timeout
+        )
         try:
-            return await self._way.request(
-                "POST", self._proxy() + path, body=body, headers=headers, timeout=timeout
-            )
+            try:
+                return await send()
+            except KubeError as error:
+                # The proxy may have picked a replica that was just leaving. A change is never sent twice.
+                if error.status not in (500, 502, 503) or operation in access.CHANGES:
+                    raise
+                await asyncio.sleep(_PAUSE)
+                return await send()
         except KubeError as error:
             raise self._explained(error) from error
 

@@ -95,9 +95,7 @@ class Admin:
             if name not in access.FIGURES:
                 await _check_owner(groups, resource)
             answer = await operation.answer(groups, question)
-        changed = (
-            name in ("replay", "purge") and isinstance(question, LetterQuestion) and not question.dry_run
-        )
+        changed = name in access.CHANGES and isinstance(question, LetterQuestion) and not question.dry_run
         if changed and isinstance(answer, LetterPage) and (count := answer.matched - len(answer.refused)):
             where = {"namespace": resource.namespace, "resource": resource.name}
             logger.info("Dead letters: %s", name, extra={**where, "letters": count})
