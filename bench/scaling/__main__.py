@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import functools
+import gc
+import os
 import random
 import statistics
 from collections.abc import Sequence
@@ -160,6 +162,10 @@ def play_traces(
                 session.spawn(kubelet.run_pods(session, program, start_time=_POD_START / faster))
             player = Player(session)
             await asyncio.gather(*map(player.prepare, everything))
+            if not real_pods and not stage.users_cluster():
+                # The workers live in this process, and must not take longer when the control plane is busy.
+                os.nice(-10)
+                gc.freeze()
             psutil.cpu_percent()
             await player.play(everything)
         late = statistics.quantiles(player.lateness, n=100)[-1]

@@ -16,7 +16,7 @@ from bench.scaling.traces import MAX_REPLICAS, Trace
 from dev.cluster.base import Manifest
 
 _TICK = 0.05
-_SAMPLE_EVERY = 0.25
+_SAMPLE_EVERY = 1.0
 
 
 @dataclass

@@ -48,7 +48,7 @@ class Stage:
     @contextlib.asynccontextmanager
     async def connected(self) -> AsyncIterator["Session"]:
         api = await KubeClient.connect(self.cluster.kubeconfig)
-        redis = Redis.from_url(self.own_redis_url, protocol=2, max_connections=10_000, socket_timeout=60)
+        redis = Redis.from_url(self.own_redis_url, protocol=2, max_connections=10_000, socket_timeout=None)
         async with contextlib.aclosing(redis), asyncio.TaskGroup() as tasks:
             session = Session(self, api, redis, tasks)
             try:

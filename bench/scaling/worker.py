@@ -5,22 +5,32 @@ import os
 import signal
 import time
 from collections.abc import Mapping
+from typing import Any
 
 from redis.asyncio import Redis
 
 
 async def work(redis: Redis, env: Mapping[str, str], stop: asyncio.Event) -> None:
     stream, group, name = env["STREAM_NAME"], env["CONSUMER_GROUP"], env["CONSUMER_NAME"]
-    # Each acknowledgement travels with the next read, to keep the machine's load low.
-    pipeline = redis.pipeline(transaction=False)
+    read = ("XREADGROUP", "GROUP", group, name, "COUNT", 1, "BLOCK", 500, "STREAMS", stream, ">")
+    # A bare connection, and each acknowledgement sent with the next read: hundreds of these share a core.
+    connection = await redis.connection_pool.get_connection()
+
+    async def call(*commands: tuple[Any, ...]) -> Any:
+        await connection.send_packed_command(connection.pack_commands(commands))
+        return [await connection.read_response() for _ in commands][-1]
+
+    finish: list[tuple[Any, ...]] = []
     while not stop.is_set():
-        *_, found = await pipeline.xreadgroup(group, name, {stream: ">"}, count=1, block=500).execute()
+        found, finish = await call(*finish, read), []
         if found:
-            entry, fields = found[0][1][0]
+            entry, (_, seconds) = found[0][1][0]
             waited = time.time() - int(entry.split(b"-")[0]) / 1000
-            await asyncio.sleep(float(fields[b"seconds"]))
-            pipeline.rpush(f"{stream}:waits", waited).xack(stream, group, entry)
-    await pipeline.execute()
+            await asyncio.sleep(float(seconds))
+            finish = [("RPUSH", f"{stream}:waits", waited), ("XACK", stream, group, entry)]
+    if finish:
+        await call(*finish)
+    await redis.connection_pool.release(connection)
 
 
 async def main() -> None:
