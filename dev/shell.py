@@ -18,6 +18,10 @@ class DevError(Exception):
     """A set-up step failed. The message is meant for the person at the terminal."""
 
 
+class Unsupported(DevError):
+    """This machine cannot do it at all. Tests that meet this are skipped, with its message."""
+
+
 def run(*command: object, stdin: str | None = None, env: Mapping[str, str] | None = None) -> str:
     """Run a command to its end and return what it printed."""
     words = [str(word) for word in command]

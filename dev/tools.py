@@ -12,7 +12,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from dev.shell import DevError, run, succeeds
+from dev.shell import Unsupported, run, succeeds
 
 _USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 CACHE = Path(os.environ.get("STREAMHERD_CACHE") or _USER_CACHE / "streamherd").resolve()
@@ -75,8 +75,10 @@ def system_packages(programs: dict[str, str]) -> None:
         missing = sorted({name for command, name in programs.items() if not shutil.which(command)})
         if not missing:
             return
-        if not shutil.which("apt-get"):
-            raise DevError(f"Install these with your package manager, then try again: {', '.join(missing)}")
+        if not shutil.which("apt-get") or os.geteuid():
+            raise Unsupported(
+                f"Install these with your package manager, then try again: {', '.join(missing)}"
+            )
         print(f"Installing with apt: {', '.join(missing)}", file=sys.stderr)
         # An unrelated source may be broken; if ours is, the next command says so.
         succeeds("apt-get", "update")

@@ -13,6 +13,20 @@ from dev.cluster.control_plane import ControlPlane
 from dev.redis_server import RedisServer
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_setup():
+    """What this machine cannot do is skipped by name, except in CI, where it fails."""
+    try:
+        return (yield)
+    except shell.Unsupported as error:
+        if os.environ.get("STREAMHERD_REQUIRE_ALL"):
+            raise
+        pytest.skip(str(error))
+
+
+pytest_runtest_call = pytest_runtest_setup
+
+
 @pytest.fixture(scope="session")
 def redis_server():
     with RedisServer() as server:
@@ -38,7 +52,7 @@ async def redis(redis_url):
 def control_plane():
     """A real API server and controller manager, with the CRD applied. Pods are made but never run."""
     if sys.platform != "linux":
-        pytest.skip("the Kubernetes API server runs on Linux only")
+        raise shell.Unsupported("The Kubernetes API server runs on Linux only.")
     # The launcher ends the servers with this process, even if it is killed.
     cluster = ControlPlane(f"test-{os.getpid()}", launcher=["setpriv", "--pdeathsig", "KILL"])
     try:

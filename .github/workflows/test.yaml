@@ -27,6 +27,7 @@ jobs:
           python-version: ${{ matrix.python }}
           cache: pip
           cache-dependency-path: requirements/dev.txt
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends prometheus
       - run: make test
         env:
-          STREAMHERD_REQUIRE_E2E: "1"
+          STREAMHERD_REQUIRE_ALL: "1"

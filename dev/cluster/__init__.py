@@ -10,15 +10,11 @@ from dev.cluster.kind import KindCluster
 from dev.cluster.local import LocalCluster
 from dev.cluster.named import NamedCluster
 from dev.images import EXAMPLES, Image
-from dev.shell import DevError
+from dev.shell import Unsupported
 
-__all__ = ["CannotRunPods", "Cluster", "KindCluster", "LocalCluster", "NamedCluster", "choose", "running"]
+__all__ = ["Cluster", "KindCluster", "LocalCluster", "NamedCluster", "choose", "running"]
 
 C = TypeVar("C", bound=Cluster)
-
-
-class CannotRunPods(DevError):
-    pass
 
 
 def choose(name: str, nodes: int = 2) -> Cluster:
@@ -29,7 +25,9 @@ def choose(name: str, nodes: int = 2) -> Cluster:
         return KindCluster(name, nodes)
     if not (no_local := LocalCluster.obstacle()):
         return LocalCluster(name, nodes)
-    raise CannotRunPods(f"This machine cannot run pods: {no_kind}, and {no_local}.")
+    raise Unsupported(
+        f"This machine cannot run pods, which the demo and the end-to-end tests need: {no_kind}, and {no_local}."
+    )
 
 
 @contextlib.contextmanager

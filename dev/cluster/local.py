@@ -30,6 +30,7 @@ _SYSTEM_PACKAGES = {
     "ip": "iproute2",
     "iptables": "iptables",
     "nft": "nftables",
+    "sysctl": "procps",
 }
 
 

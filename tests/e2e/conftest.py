@@ -11,7 +11,7 @@ import psutil
 import pytest
 
 from dev import tools
-from dev.cluster import CannotRunPods, NamedCluster, choose
+from dev.cluster import NamedCluster, choose
 from dev.images import EXAMPLES, NODE, REDIS
 from dev.lab import open_lab
 
@@ -44,12 +44,7 @@ def shared_cluster():
     """The first process of a run starts it, and the last removes it."""
     run = os.getppid() if "PYTEST_XDIST_WORKER" in os.environ else os.getpid()
     kept = os.environ.get("STREAMHERD_E2E_CLUSTER")
-    try:
-        cluster = choose(kept or f"e2e-{run}")
-    except CannotRunPods as error:
-        if os.environ.get("STREAMHERD_REQUIRE_E2E"):
-            raise
-        pytest.skip(f"The end-to-end tests did not run. {error}")
+    cluster = choose(kept or f"e2e-{run}")
     users = tools.CACHE / "runs" / str(run)
     mine = users / str(os.getpid())
     try:

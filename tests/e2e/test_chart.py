@@ -80,9 +80,21 @@ async def test_life_after_uninstalling_and_under_a_namespaced_install(cluster, l
         await survivor.send(10, work_ms=500)
         await lab.delete_pod(await survivor.holder(), force=True)
 
-        values = {"replicas": 1, "crds": {"enabled": False}, "watch": {"namespaces": [lab.namespace]}}
+        # The allow-list has our Redis by name, and not by its address.
+        address = cluster.get("service", "redis", namespace=lab.namespace)["spec"]["clusterIP"]
+        unselected, forbidden = lab.example("hpa"), lab.example("node", redis={"url": f"redis://{address}"})
+        unselected.manifest["metadata"]["labels"] = {"shard": "other"}
+        lab.apply(unselected.manifest, forbidden.manifest)
+        values = {
+            "replicas": 1,
+            "crds": {"enabled": False},
+            "watch": {"namespaces": [lab.namespace], "selector": "shard!=other"},
+            "allowedHosts": [f"redis.{lab.namespace}.svc.cluster.local"],
+        }
         cluster.install(values, namespace=lab.namespace)
         await survivor.finished()
+        assert (await until(lambda: forbidden.condition("Stalled")))["reason"] == "RedisAddressRefused"
+        assert not await unselected.status()
         selector = f"--selector=app.kubernetes.io/instance={lab.namespace}"
         assert not cluster.kubectl("get", "clusterroles,clusterrolebindings", selector, "--output=name")
         assert may(cluster, lab.namespace, "get", "secrets", lab.namespace)
