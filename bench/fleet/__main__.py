@@ -13,7 +13,6 @@ from bench.scaling.results import Record, spread
 from dev.cluster import LocalCluster
 
 _KEDA, _KEDA_RAISED = "keda", "keda-raised"
-_SETTLE = 10
 
 
 @click.command()
@@ -49,7 +48,7 @@ def main(
             fleet = Fleet(session, side if ours else sides.LEAN)
             record = {"side": side, "groups": count} | await fleet.apply(names, patience=patience)
             probes = Probes(fleet, iter(random.sample(names, count)))
-            await asyncio.sleep(_SETTLE)
+            await fleet.settle()
             record |= await fleet.cost([program for program in programs if program], seconds)
             wake_ups = min(PROBES, count // 2)
             if record["ready"] == count:
@@ -67,6 +66,7 @@ def main(
             streamherd=ours,
             keda=None if ours else stage.keda_from(**paths),
             keda_flags=stage.RAISED_LIMIT if side == _KEDA_RAISED else (),
+            controller_flags=stage.RAISED_LIMIT,
         ) as on:
             results.save(out, f"fleet-{side}-{count:05}", asyncio.run(measure(on, count)))
     _report(results.load(out, "fleet-"))

@@ -57,6 +57,16 @@ class Fleet:
         ready = await self.ready_among(names, within=patience - (time.monotonic() - began))
         return {"ready": ready, "ready_after": time.monotonic() - began}
 
+    async def settle(self) -> None:
+        """Wait out the writes that follow from applying, or a minute if they never end."""
+        before = None
+        for _ in range(12):
+            writes = await asyncio.to_thread(api_writes, self.session.stage.cluster)
+            if writes == before:
+                return
+            before = writes
+            await asyncio.sleep(5)
+
     async def cost(self, processes: Sequence[psutil.Process], seconds: float) -> Record:
         def cpu_seconds() -> float:
             return sum(sum(process.cpu_times()[:2]) for process in processes)
