@@ -1,6 +1,7 @@
 """The operator process, put together."""
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -107,6 +108,8 @@ async def _operate(api: KubeClient, options: Options) -> None:
 
     for task in tasks:
         task.add_done_callback(exit_on_failure)
+    # With the modules out of the count, full collections are cheap, and come before garbage has piled up.
+    gc.freeze()
     logger.info("Starting", extra={"namespaces": options.namespaces or "all", "selector": options.selector})
     try:
         await watch(api, context.inventory, options.namespaces, on_exit=stop)
@@ -121,7 +124,7 @@ async def _open_groups(context: Context, namespace: str, name: str) -> list[Grou
     body = context.inventory.resources.get((namespace, name))
     if body is None:
         raise Problem("NotFound", f"This operator does not look after {namespace}/{name}.")
-    spec = StreamConsumerGroup.model_validate(body).spec
+    spec = StreamConsumerGroup.model_validate_json(body.text).spec
     link = context.links.acquire((await context.endpoints.resolve(namespace, spec.redis)).endpoint)
     context.links.release_after(link, _PLUGIN_LINK_LIFETIME)
     return groups_of(spec, link.client)

@@ -1,6 +1,7 @@
 """One resource's loop: observe, decide, act, report, wait."""
 
 import asyncio
+import json
 import logging
 import random
 import time
@@ -19,7 +20,7 @@ from streamherd.controller.retirement import retire
 from streamherd.controller.sizer import Size, Sizer
 from streamherd.controller.workload import Workload
 from streamherd.kube import children
-from streamherd.kube.client import Json, KubeError
+from streamherd.kube.client import KubeError
 from streamherd.kube.events import Event
 from streamherd.kube.inventory import Key
 from streamherd.policy import ownership, workers
@@ -50,7 +51,7 @@ class Reconciler:
         self._sizer = Sizer()
         self._publisher = Publisher(context, resource)
         self._woken = asyncio.Event()
-        self._template: tuple[object, Json] | None = None
+        self._template: tuple[object, str] | None = None
         self._failures = 0
         self.departed = False
 
@@ -156,13 +157,13 @@ class Reconciler:
 
     def _pod_template(
         self, resource: StreamConsumerGroup, redis: ResolvedRedis, findings: Findings
-    ) -> Json | None:
+    ) -> str | None:
         inputs = (resource.metadata.generation, redis)
         if self._template is None or self._template[0] != inputs:
             try:
                 self._template = (
                     inputs,
-                    children.pod_template(resource, redis.endpoint, redis.credentials_version),
+                    json.dumps(children.pod_template(resource, redis.endpoint, redis.credentials_version)),
                 )
             except Problem as problem:
                 findings.fail(problem)
@@ -170,7 +171,7 @@ class Reconciler:
         return self._template[1]
 
     async def _act(
-        self, resource: StreamConsumerGroup, template: Json | None, size: Size, findings: Findings
+        self, resource: StreamConsumerGroup, template: str | None, size: Size, findings: Findings
     ) -> None:
         before = self._present
         await self._workload.apply(resource, template, size.replicas, findings)
@@ -189,7 +190,7 @@ class Reconciler:
         if refusal := await self._workload.refusal(findings):
             findings.fail(refusal)
 
-    def _foresee(self, template: Json | None, size: Size, findings: Findings) -> None:
+    def _foresee(self, template: str | None, size: Size, findings: Findings) -> None:
         findings.warn(
             "Suspended", Problem("Suspended", "Nothing is changed. status.wouldDo says what would be.")
         )

@@ -9,8 +9,8 @@ from streamherd.api.resource import StreamConsumerGroup
 from streamherd.controller.context import Context
 from streamherd.controller.leadership import Leadership
 from streamherd.controller.reconciler import Reconciler
-from streamherd.kube.client import Json, KubeError
-from streamherd.kube.inventory import Key
+from streamherd.kube.client import KubeError
+from streamherd.kube.inventory import Key, Resource
 
 logger = logging.getLogger(__name__)
 
@@ -74,7 +74,7 @@ class Supervisor:
         if not self._active:
             return
         body, reconciler = self._context.inventory.resources.get(key), self._reconcilers.get(key)
-        if reconciler and (body is None or body["metadata"]["uid"] != reconciler.resource.metadata.uid):
+        if reconciler and (body is None or body.metadata["uid"] != reconciler.resource.metadata.uid):
             reconciler.departed = True
         if reconciler:
             reconciler.wake()
@@ -83,7 +83,7 @@ class Supervisor:
         if reconciler is None or reconciler.departed:
             if resource := _parse(key, body):
                 self._start(key, resource)
-        elif not reconciler.resource.metadata.matches(body["metadata"]):
+        elif not reconciler.resource.metadata.matches(body.metadata):
             reconciler.resource = _parse(key, body) or reconciler.resource
 
     def _start(self, key: Key, resource: StreamConsumerGroup) -> Reconciler:
@@ -110,9 +110,9 @@ class Supervisor:
             await asyncio.wait(self._tasks, timeout=1)
 
 
-def _parse(key: Key, body: Json) -> StreamConsumerGroup | None:
+def _parse(key: Key, body: Resource) -> StreamConsumerGroup | None:
     try:
-        return StreamConsumerGroup.model_validate(body)
+        return StreamConsumerGroup.model_validate_json(body.text)
     except ValidationError as error:
         # The CRD refuses all that the models do, unless it is of another version than the operator.
         fields = ", ".join(".".join(map(str, each["loc"])) for each in error.errors())

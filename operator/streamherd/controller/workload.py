@@ -1,5 +1,6 @@
 """The Kubernetes side of one resource: keeps its StatefulSet as wanted, and says why it has no pods."""
 
+import json
 import math
 import re
 import time
@@ -27,14 +28,17 @@ _NUDGE_ANNOTATION = f"{names.API_GROUP}/retried-at"
 
 
 class Workload:
-    """The spec is replaced whole, not applied: server-side apply would leave the fields that others added."""
+    """The spec is replaced whole, not applied: server-side apply would leave the fields that others added.
+
+    A pod template comes as JSON text, which is far smaller to keep and quicker to compare.
+    """
 
     def __init__(self, context: Context, key: Key) -> None:
         self._context = context
         self._key = key
-        self._written: tuple[Json, str, int] | None = None
+        self._written: tuple[str, str, int] | None = None
         """The template, and the UID and generation that writing it led to."""
-        self._rejected: tuple[Json, float, Problem] | None = None
+        self._rejected: tuple[str, float, Problem] | None = None
         self._budget_generation = 0
         self._complete_at = 0.0
         self._lacking_since = math.inf
@@ -66,16 +70,16 @@ class Workload:
                 "ForerunnerTerminating", "An earlier StatefulSet of this name is still being deleted."
             )
 
-    def is_outdated(self, template: Json) -> bool:
+    def is_outdated(self, template: str) -> bool:
         """Whether it is known to differ. After a restart nothing is known until it has been written once."""
         return self._written is not None and not self._is_written(template)
 
-    def _is_written(self, template: Json) -> bool:
+    def _is_written(self, template: str) -> bool:
         current = self.current
         return current is not None and self._written == (template, current.uid, current.generation)
 
     async def apply(
-        self, resource: StreamConsumerGroup, template: Json | None, replicas: int, findings: Findings
+        self, resource: StreamConsumerGroup, template: str | None, replicas: int, findings: Findings
     ) -> None:
         """Without a template only the size is changed. A rejected template does not stop scaling either."""
         current = self.current
@@ -88,7 +92,7 @@ class Workload:
                 self._written = (self._written[0], written.uid, written.generation)
 
     async def _write(
-        self, resource: StreamConsumerGroup, template: Json, replicas: int, findings: Findings
+        self, resource: StreamConsumerGroup, template: str, replicas: int, findings: Findings
     ) -> None:
         if self._rejected and self._rejected[0] == template and time.monotonic() < self._rejected[1]:
             findings.fail(self._rejected[2])
@@ -96,7 +100,7 @@ class Workload:
         current, before = self.current, self._written
         try:
             async with self._context.chores:
-                written = await self._create_or_replace(resource, template, replicas)
+                written = await self._create_or_replace(resource, json.loads(template), replicas)
         except KubeError as error:
             if error.status not in _REJECTIONS:
                 raise

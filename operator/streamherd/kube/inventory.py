@@ -1,5 +1,6 @@
 """What the operator remembers of the cluster. It may be stale: destructive steps read afresh first."""
 
+import json
 import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +17,13 @@ Key = tuple[str, str]
 RESTART_ANNOTATION = "kubectl.kubernetes.io/restartedAt"
 # For this long a deleted object is remembered: for its successor, for late events, and for a new leader.
 _MEMORY = 120.0
+
+
+@dataclass(frozen=True, slots=True)
+class Resource:
+    metadata: Json
+    text: str
+    """With its spec and status. Seldom read, and as objects it would take ten times the memory."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,9 +76,9 @@ class Inventory:
         self._namespaces = namespaces
         ours = f"{names.MANAGED_BY_LABEL}={names.MANAGER}"
         self.selectors = {RESOURCES: selector, STATEFUL_SETS: ours, PODS: ours}
-        self.resources: dict[Key, Json] = {}
+        self.resources: dict[Key, Resource] = {}
         self.stateful_sets: dict[Key, StatefulSet] = {}
-        self.departed: dict[Key, Json] = {}
+        self.departed: dict[Key, Resource] = {}
         """Resources that were lately deleted, or that left the selector."""
         self.on_change: Callable[[Key], None] = lambda key: None
         self._pods: dict[Key, dict[str, Pod]] = {}
@@ -127,9 +135,10 @@ class Inventory:
         kept = {field: metadata[field] for field in ("namespace", "name", "uid", "generation")}
         kept["annotations"] = {name: annotations[name] for name in switches if name in annotations}
         before = self.resources.get(key)
-        self.resources[key] = {"metadata": kept, "spec": body.get("spec"), "status": body.get("status", {})}
+        whole = {"metadata": kept, "spec": body.get("spec"), "status": body.get("status", {})}
+        self.resources[key] = Resource(kept, json.dumps(whole, separators=(",", ":")))
         # Our own status writes come back as events, and must not cause another pass.
-        if not before or before["metadata"] != kept:
+        if not before or before.metadata != kept:
             self.on_change(key)
 
     def _remove(self, kind: Kind, key: Key) -> None:
