@@ -11,6 +11,7 @@ from chaos.plan import POISON, Fault
 
 # A worker may have read an entry this many seconds before the fault that it then ran into.
 _LEAD = 2.0
+_KUBELET_LAG = 15.0
 MAX_MEMORY_GROWTH = 0.05
 
 
@@ -96,8 +97,15 @@ class _Timeline:
         return Fault.REDIS_FAILED_OVER in self._redis_faults(batch.group, batch.at)
 
     def cause_of_repeat(self, number: int) -> str:
-        faults = self._redis_faults(self.batch_of(number).group, self._history.done[number])
-        return faults[0] if faults else self._orphaned_by.get(number, "unexplained")
+        group, first_done = self.batch_of(number).group, self._history.done[number]
+        if faults := self._redis_faults(group, first_done):
+            return faults[0]
+        if number in self._orphaned_by:
+            return self._orphaned_by[number]
+        # Such a pod is gone, and loses its entries, while its process works on until the kubelet hears of it.
+        forced = (s for s in self._history.strikes if (s.fault, s.group) == (Fault.POD_FORCE_DELETED, group))
+        outlived = any(0 <= first_done - strike.began <= _KUBELET_LAG for strike in forced)
+        return Fault.POD_FORCE_DELETED if outlived else "unattributed"
 
     def _redis_faults(self, group: str, moment: float) -> list[Fault]:
         return [

@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -18,6 +19,7 @@ from chaos.plan import GROUPS, Fault, Profile, schedule
 from chaos.processes import OPERATOR, PodProcess, Processes
 from chaos.stage import Stage
 from chaos.traffic import Traffic
+from dev.lab import until
 from streamherd.api.names import GROUP_LABEL
 from streamherd.kube.client import KubeError
 from streamherd.kube.paths import PODS, RESOURCES
@@ -38,6 +40,8 @@ class Run:
 
     async def play(self, *, recovery: bool, output: Path) -> Audit:
         """Without `recovery` the groups are suspended: the operator looks on, and changes nothing."""
+        for group in GROUPS:
+            await until(partial(self._is_at_work, group))
         steps = schedule(self._profile, self._seed)
         if not recovery:
             steps = [step for step in steps if step.fault is not Fault.OPERATOR_KILLED]
@@ -64,6 +68,10 @@ class Run:
         finally:
             await self._traffic.close()
             self._evidence.write(self._history, output)
+
+    async def _is_at_work(self, group: str) -> bool:
+        """A pod is ready before its Python has started."""
+        return len(await self._traffic.consumers(group)) >= self._profile.workers
 
     async def _on_end(self, process: PodProcess) -> None:
         if process.role != OPERATOR:
