@@ -136,7 +136,8 @@ async def test_deleting_the_resource_deletes_the_group_only_if_asked(
     async def given_up():
         return not await redis.keys("*:owner") and not await site.get(STATEFUL_SETS)
 
-    await eventually(given_up)
+    # The garbage collector looks for new kinds only every 30 s.
+    await eventually(given_up, timeout=90)
     assert (len(await redis.xinfo_groups("jobs")), await redis.xlen("jobs")) == (groups, 1)
 
 
