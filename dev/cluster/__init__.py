@@ -26,7 +26,7 @@ def choose(name: str, nodes: int = 2) -> Cluster:
     if not (no_local := LocalCluster.obstacle()):
         return LocalCluster(name, nodes)
     raise Unsupported(
-        f"This machine cannot run pods, which the demo and the end-to-end tests need: {no_kind}, and {no_local}."
+        f"This machine cannot run pods, as the demo and end-to-end tests do: {no_kind}, and {no_local}."
     )
 
 

@@ -1,0 +1,1 @@
+"""How soon, and at what cost to Redis, the entries of a dead worker are recovered."""

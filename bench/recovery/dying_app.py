@@ -1,0 +1,12 @@
+"""The same work in a library worker, with every default."""
+
+from dying import work
+
+from streamherd.worker import Message, Worker
+
+app = Worker()
+
+
+@app.handler
+def handle(message: Message) -> None:
+    work(message.fields[b"id"])
