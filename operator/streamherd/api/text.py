@@ -4,6 +4,8 @@
 def printable(value: bytes | str, limit: int = 120) -> str:
     """Bounded text in which control characters and invalid bytes stand as escapes."""
     text = value[: limit * 4 + 1].decode(errors="backslashreplace") if isinstance(value, bytes) else value
+    if len(text) <= limit and text.isprintable():
+        return text
     shown = "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text[: limit + 1])
     return shown if len(shown) <= limit else shown[: limit - 1] + "…"
 

@@ -3,7 +3,7 @@
 import time
 from collections import Counter, defaultdict
 from collections.abc import AsyncIterator, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from streamherd.api.inspection import Letter, LetterFilter, LetterPage, LetterQuestion, LetterRange
 from streamherd.streams.group import Group
@@ -80,7 +80,7 @@ class DeadLetters:
 
     async def range(self) -> LetterRange:
         client, key = self._first.client, self._first.keys.dead_letters
-        _, newest = await self._first.run("read_letters", "XREVRANGE", "+", "-", 1)
+        newest: Any = await client.xrevrange(key, count=1)
         view = await self._first.observe()
         return LetterRange(
             now=view.now, length=await client.xlen(key), last_id=newest[0][0] if newest else "0-0"
@@ -152,7 +152,7 @@ class DeadLetters:
             more, entries = await self._first.run("read_letters", command, start, end, clip)
             if entries:
                 yield [_opened(*entry) for entry in entries]
-                start = f"({entries[-1][0].decode()}"
+                start = _id(_number(entries[-1][0].decode()) + (-1 if question.newest_first else 1))
 
     def _is_ours(self, letter: Letter) -> bool:
         """Several resources may name one dead-letter stream. Each sees its own letters, and unsigned ones."""

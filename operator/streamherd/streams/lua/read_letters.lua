@@ -3,6 +3,11 @@
 --#include prelude
 local command, from, to, clip = ARGV[3], ARGV[4], ARGV[5], tonumber(ARGV[6])
 
+-- XREVRANGE from before the first entry walks the whole stream, so it is never asked to.
+local first = command == 'XREVRANGE' and redis.call('XRANGE', dead_letters, '-', '+', 'COUNT', 1)[1]
+first = first and first[1]
+if first and precedes(from, first) then return {0, {}} end
+
 -- One at a time: a page asked for by count could be a gigabyte.
 local entries, bytes = {}, 0
 while #entries < PAGE and bytes < BYTES_PER_CALL do
@@ -14,6 +19,6 @@ while #entries < PAGE and bytes < BYTES_PER_CALL do
     for i = 2, #fields, 2 do fields[i] = fields[i]:sub(1, clip) end
   end
   entries[#entries + 1], bytes, from = entry, bytes + size, '(' .. entry[1]
-  if entry[1] == to then return {0, entries} end
+  if entry[1] == to or entry[1] == first then return {0, entries} end
 end
 return {1, entries}
