@@ -97,3 +97,13 @@ async def test_pending_tells_who_holds_what_and_what_waits_for_a_retry(plugin, r
     ]
     assert 500 < everything[1]["dueInSeconds"] <= 600
     assert [each["id"] for each in await pending("--held-for", "1m30s")] == [old.decode()]
+
+
+async def test_the_rights_that_the_manual_lists_are_enough_to_look(plugin, redis, redis_url):
+    await redis.xgroup_create("jobs", "workers", "$", mkstream=True)
+    await hold(redis, "jobs-0", 1)
+    rights = ["~jobs", "~streamherd:*", "+@read", "+eval", "+evalsha", "+time", "+info"]
+    await redis.execute_command("ACL", "SETUSER", "onlooker", "on", ">secret", *rights)
+    login = {"REDIS_USERNAME": "onlooker", "REDIS_PASSWORD": "secret\n"}
+    await redis.xadd("someone-elses", {"n": 1})
+    assert "1 entry pending" in (await plugin("doctor", redis_url, exits=3, **login)).stdout

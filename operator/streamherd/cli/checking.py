@@ -55,7 +55,8 @@ async def _bare(target: Target, url: str, silent_after: float) -> Reports:
         raise Problem(
             "NotFound",
             f"No {'such ' if narrowed else ''}consumer group is in this database, which has "
-            f"{counted(len(everything), 'stream')}. Check the number at the end of the URL, and any names.",
+            f"{counted(len(everything), 'stream')}. Check the database number, any names, "
+            "and the user's rights.",
         )
     active = sum(each.silent_for <= silent_after for seen, _ in found.values() for each in seen.consumers)
     return {

@@ -3,7 +3,7 @@
 from contextlib import suppress
 
 from redis.asyncio import Redis
-from redis.exceptions import ResponseError
+from redis.exceptions import NoPermissionError, ResponseError
 
 from streamherd.streams.connection import Client
 
@@ -13,9 +13,11 @@ async def streams_in(client: Client) -> list[bytes]:
 
 
 async def groups_on(client: Client, stream: bytes) -> list[bytes]:
-    if await client.type(stream) != b"stream":
-        return []
-    return [group["name"] for group in await client.xinfo_groups(stream)]
+    """SCAN also finds the streams that this user may not read. They are passed over."""
+    with suppress(NoPermissionError):
+        if await client.type(stream) == b"stream":
+            return [group["name"] for group in await client.xinfo_groups(stream)]
+    return []
 
 
 async def waiting_readers(client: Client) -> int:
