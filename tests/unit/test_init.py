@@ -108,6 +108,22 @@ def test_a_password_in_plain_text_is_never_written_out(variables, words):
     assert "kubectl create secret generic jobs-redis" in result.stderr
 
 
+def test_a_password_among_the_arguments_goes_through_a_secret_too():
+    content = deployment(**WHAT, REDIS_HOST="redis").replace(
+        '"env"', '"args": ["--url=redis://:hunter2@redis/0"], "env"'
+    )
+    [worker] = spec_of(content)["template"]["spec"]["containers"]
+    assert worker["args"] == ["--url=$(REDIS_SECRET_URL)"]
+    assert worker["env"][-1]["valueFrom"] == {"secretKeyRef": {"name": "jobs-redis", "key": "url"}}
+
+
+def test_what_could_make_the_resource_differ_from_the_worker_is_noted():
+    content = KEDA.replace("kind: ConfigMap", "kind: Elsewhere")
+    notes = init(content, "--url", "redis://redis", "--group", "others", "--container", "worker").stderr
+    assert "The ConfigMap mailer was not found" in notes
+    assert "own CONSUMER_GROUP differs" in notes
+
+
 def test_a_url_built_round_a_secret_password_keeps_that_secret():
     secret = {"secretKeyRef": {"name": "s", "key": "k"}}
     redis = spec_of(deployment(**WHAT, PASS=secret, REDIS_URL="redis://app:$(PASS)@redis/3"))["redis"]

@@ -20,6 +20,7 @@ _PLACE = ("url", "address", "host", "port", "databaseIndex", "enableTLS")
 # Helm and Argo CD would take a copy of their marks for their own object.
 _TOOL_LABELS = re.compile(r"helm\.sh/|argocd\.|kustomize\.toolkit|app\.kubernetes\.io/(managed-by|instance)$")
 
+_URL_WITH_PASSWORD = re.compile(r"""(redis|valkey)s?://[^\s/$]*@[^\s'";]+""")
 # What the API server fills in, and will fill in again.
 _DEFAULTS: Json = {
     "dnsPolicy": "ClusterFirst",
@@ -142,6 +143,10 @@ class Conversion:
     def _variables(self, container: Container) -> dict[str, Value]:
         def config_map(name: str) -> Json:
             found = self.manifests.named("ConfigMap", name, self._namespace)
+            if not found:
+                self.notes.append(
+                    f"The ConfigMap {name} was not found. If it holds Redis settings, check spec.redis."
+                )
             return (found and found.data) or {}
 
         return lookup.variables_of(container, config_map)
@@ -274,6 +279,10 @@ class Conversion:
             if each["name"] != "CONSUMER_NAME"
             and variables.get(each["name"], "") != injected.get(each["name"])
         ]
+        for name in (each["name"] for each in own if injected.get(each["name"])):
+            self.notes.append(
+                f"The container's own {name} differs from spec, and is what the worker will use."
+            )
         aliases = lookup.variables_for(
             "consumer", list({*(each["name"] for each in own), *variables} - {"CONSUMER_NAME"})
         )
@@ -287,6 +296,7 @@ class Conversion:
         for container in (*template.spec["containers"], *(template.spec.get("initContainers") or ())):
             for variable in container.get("env") or ():
                 self._hide(variable, variables.get(variable["name"]) if container is worker else None)
+            self._hide_in_arguments(container)
         return {"metadata": {key: value for key, value in metadata.items() if value}, "spec": template.spec}
 
     def _hide(self, variable: Json, expanded: Value | None) -> None:
@@ -301,6 +311,20 @@ class Conversion:
             del variable["value"]
             reference = self._vault.reference("url" if "://" in text else "password", expanded or text)
             variable["valueFrom"] = {"secretKeyRef": reference}
+
+    def _hide_in_arguments(self, container: Json) -> None:
+        def through_a_variable(url: re.Match[str]) -> str:
+            reference = self._vault.reference("url", url[0])
+            name = "REDIS_SECRET_" + reference["key"].upper().replace("-", "_")
+            variable = {"name": name, "valueFrom": {"secretKeyRef": reference}}
+            container["env"] = [*(each for each in container.get("env") or () if each != variable), variable]
+            return f"$({name})"
+
+        for part in ("command", "args"):
+            if container.get(part):
+                container[part] = [
+                    _URL_WITH_PASSWORD.sub(through_a_variable, str(word)) for word in container[part]
+                ]
 
     def _note_the_rest(self) -> None:
         if self._vault.keys:
