@@ -8,6 +8,7 @@ import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
+from filelock import AsyncFileLock
 from redis.exceptions import RedisError
 
 from chaos.history import History, Strike
@@ -200,7 +201,8 @@ class Faults:
             self._stage.cluster.heal("node2")
 
     async def _stop_api_server(self, step: Step, chance: random.Random) -> None:
-        async with self._one_api_fault:
+        # Runs may share a cluster.
+        async with self._one_api_fault, AsyncFileLock(self._stage.cluster.directory / "api-fault.lock"):
             await asyncio.to_thread(self._stage.cluster.stop_api_server)
             try:
                 await asyncio.sleep(chance.uniform(2, 14))

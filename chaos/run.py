@@ -113,11 +113,11 @@ class Run:
                     pending |= {
                         (group, name): n for name, n in (await self._traffic.consumers(group)).items()
                     }
-            except RedisError:
+                pods = await self._stage.api.list(PODS.path(self._stage.namespace), labelSelector=GROUP_LABEL)
+            except (RedisError, KubeError):
                 if time.monotonic() > deadline:
                     raise
                 continue
-            pods = await self._stage.api.list(PODS.path(self._stage.namespace), labelSelector=GROUP_LABEL)
             names = {pod["metadata"]["name"] for pod in pods}
             ghosts = [f"{group}/{name}" for group, name in pending if name not in names]
             if (state := (pending, ghosts, len(self._history.done))) != last:
