@@ -1,5 +1,7 @@
 """A full list mends whatever the watches missed."""
 
+import json
+
 from streamherd.kube.inventory import Inventory
 from streamherd.kube.paths import RESOURCES
 
@@ -11,7 +13,7 @@ async def test_a_list_finds_missed_changes_and_deletions(site):
     await site.change(replicas=3)
     await inventory.resync()
     inventory.record(RESOURCES, created)
-    assert inventory.resources[key]["spec"]["replicas"] == 3
+    assert json.loads(inventory.resources[key].text)["spec"]["replicas"] == 3
     await site.delete()
     await inventory.resync()
     inventory.record(RESOURCES, created)
@@ -24,4 +26,4 @@ async def test_a_list_wins_over_versions_from_before_a_restore_of_etcd(site):
     inventory.record(RESOURCES, created | {"metadata": created["metadata"] | {"resourceVersion": "9" * 12}})
     await site.change(replicas=3)
     await inventory.resync()
-    assert inventory.resources[site.namespace, "jobs"]["spec"]["replicas"] == 3
+    assert json.loads(inventory.resources[site.namespace, "jobs"].text)["spec"]["replicas"] == 3
