@@ -4,7 +4,8 @@ import pytest
 
 from streamherd.api.inspection import ConsumerFigures, Durability, Snapshot, StreamFigures
 from streamherd.api.resource import StreamConsumerGroup
-from streamherd.policy.checklist import Patient, examine
+from streamherd.api.status import Condition, Status
+from streamherd.policy.checklist import Patient, entries_in_trouble, examine, reported
 
 HOUR = 3600
 
@@ -111,3 +112,16 @@ def test_exactly_one_thing_should_follow_the_load(facts, level):
 def test_what_redis_will_not_tell_is_not_reported_as_fine():
     found = findings(stream={"trimmed": None}, durability=Durability(known=False, risks=[]))
     assert {found[check].level for check in ("persistence", "eviction", "stream length")} == {"unknown"}
+
+
+@pytest.mark.parametrize(("kind", "level"), [("DataLost", "failure"), ("NodeLost", "warning")])
+def test_a_ready_group_is_still_in_trouble_when_its_entries_are(kind, level):
+    conditions = [
+        Condition(
+            type=each, status="True", reason="", message="", observed_generation=1, last_transition_time=""
+        )
+        for each in ("Ready", kind)
+    ]
+    group = resource().model_copy(update={"status": Status(conditions=conditions)})
+    assert [finding.level for finding in reported(group)] == ["ok", level]
+    assert entries_in_trouble(group) == (level == "failure")

@@ -17,7 +17,7 @@ from streamherd.cli.display import STRUCTURED, Line, emit, note, show
 from streamherd.cli.exits import Exit
 from streamherd.cli.options import Target
 from streamherd.cli.sources import Source, bare_redis, direct
-from streamherd.policy.checklist import Finding, Patient, examine, readiness
+from streamherd.policy.checklist import Finding, Patient, examine, reported
 
 if TYPE_CHECKING:
     from streamherd.cli.cluster import Cluster
@@ -85,10 +85,10 @@ async def _one(cluster: "Cluster", group: StreamConsumerGroup, silent_after: flo
     except Problem as problem:
         if problem.reason == "Forbidden":
             raise
-        return [
-            readiness(group),
-            Finding("reachable", "failure", "Redis could not be examined.", problem.message),
-        ]
+        told = reported(group)
+        if any(finding.remedy == problem.message for finding in told):
+            return told
+        return [*told, Finding("reachable", "failure", "Redis could not be examined.", problem.message)]
     pods = await cluster.api.list(PODS.path(namespace), metadata_only=True)
     scalers = await cluster.list_if_allowed(
         Kind("autoscaling", "v2", "horizontalpodautoscalers").path(namespace)
@@ -105,7 +105,7 @@ async def _one(cluster: "Cluster", group: StreamConsumerGroup, silent_after: flo
             if {"kind": names.KIND, "name": name}.items() <= scaler["spec"]["scaleTargetRef"].items()
         ],
     )
-    return [readiness(group), *examine(patient)]
+    return reported(group) + examine(patient)
 
 
 async def _live(target: Target, silent_after: float) -> Reports:

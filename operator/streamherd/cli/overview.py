@@ -73,7 +73,7 @@ async def status(target: Target, output: str | None) -> int:
         display.note(cluster.no_groups().message)
     for problem in silent:
         display.note(screens.staleness(problem))
-    return 0 if all(map(screens.is_ready, groups)) and not silent else Exit.NEEDS_ATTENTION
+    return 0 if all(map(screens.is_well, groups)) and not silent else Exit.NEEDS_ATTENTION
 
 
 async def _status_of_one(cluster: Cluster, group: StreamConsumerGroup, output: str | None) -> int:
@@ -89,7 +89,7 @@ async def _status_of_one(cluster: Cluster, group: StreamConsumerGroup, output: s
         display.show(screens.detail(picture, now) + screens.recent_events(events or [], now), output)
     # Lacking the right to reach the operator says nothing against the group.
     reachable = not picture.trouble or picture.trouble.reason == "Forbidden"
-    return 0 if screens.is_ready(group) and reachable else Exit.NEEDS_ATTENTION
+    return 0 if screens.is_well(group) and reachable else Exit.NEEDS_ATTENTION
 
 
 async def _frame(cluster: Cluster, histories: dict[str, History], width: int) -> list[Line]:
@@ -102,7 +102,7 @@ async def _frame(cluster: Cluster, histories: dict[str, History], width: int) ->
         return screens.detail(
             await _picture(cluster, groups[0]), time.time(), histories[groups[0].metadata.uid], width
         )
-    groups.sort(key=lambda group: (screens.is_ready(group), -(group.status.backlog or 0)))
+    groups.sort(key=lambda group: (screens.is_well(group), -(group.status.backlog or 0)))
     warnings = [Line(screens.staleness(each), "red") for each in await _silent_operators(cluster, groups)]
     return warnings + screens.fleet(groups, cluster.target.all_namespaces, histories)
 

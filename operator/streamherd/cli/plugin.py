@@ -14,7 +14,7 @@ from streamherd.cli.options import run
 def status(**given: Any) -> None:
     """Show how a group is doing, or list them all.
 
-    Exits with 3 if a group is not ready, or its operator does not answer.
+    Exits with 3 if a group is not ready, has entries held or lost, or its operator does not answer.
     """
     run("overview.status", given)
 

@@ -12,6 +12,7 @@ from streamherd.api.text import counted, entries, lasting
 from streamherd.cli.display import LABEL_WIDTH, Line, cell, labelled, sparkline, table
 from streamherd.kube.client import Json
 from streamherd.kube.pods import epoch, parse_pod, resource_of
+from streamherd.policy.checklist import entries_in_trouble
 from streamherd.policy.recovery import pod_name_of
 
 History = deque[Status]
@@ -41,6 +42,10 @@ def new_history() -> History:
 def is_ready(group: StreamConsumerGroup) -> bool:
     ready = group.status.condition("Ready")
     return ready is not None and ready.status == "True"
+
+
+def is_well(group: StreamConsumerGroup) -> bool:
+    return is_ready(group) and not entries_in_trouble(group)
 
 
 def staleness(problem: Problem) -> str:
@@ -248,7 +253,7 @@ def detail(picture: Picture, now: float, history: History | None = None, width: 
     recovery = status.last_recovery
     stale = picture.trouble and picture.trouble.reason == "OperatorUnreachable" and status.conditions
     state = f"{_state(group)}, when last seen" if stale else _state(group)
-    colour = "green" if is_ready(group) and not stale else "red"
+    colour = "green" if is_well(group) and not stale else "red"
     return [
         Line(f"{group.metadata.namespace}/{name}: {state}", f"bold {colour}"),
         *_alarms(picture),

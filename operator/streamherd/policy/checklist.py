@@ -21,6 +21,16 @@ _UNSTABLE_NAME = re.compile(
     rb"|[0-9a-f]{8}-[0-9a-f]{4}-|(?<![0-9a-z])[0-9a-f]{12,}"  # a UUID, a container's id or a time
     rb"|[-_:.@][0-9]{5,}$"  # a process id
 )
+_GRAVE = {"EntriesHeld", "DeadLettersBlocked", "DataLost"}
+_CHECKED = {
+    "Ready",
+    "Reconciling",
+    "Stalled",
+    "Suspended",
+    "EntriesHeld",
+    "UnexpectedConsumers",
+    "RedisNotDurable",
+}
 _DEAD_LETTER_NAME = re.compile(rb"dlq|dlt|dead|poison|failed", re.IGNORECASE)
 _NEVER_DELETE = "Never use XGROUP DELCONSUMER on a consumer that holds entries: they are lost with it."
 
@@ -393,7 +403,21 @@ def examine(patient: Patient) -> list[Finding]:
     return [Finding(name, *verdict) for name, check in _CHECKS.items() for verdict in check(patient)]
 
 
-def readiness(resource: StreamConsumerGroup) -> Finding:
+def entries_in_trouble(resource: StreamConsumerGroup) -> bool:
+    """Ready speaks of Redis and the pods alone, and stays true through these."""
+    return any(each.type in _GRAVE for each in resource.status.conditions)
+
+
+def reported(resource: StreamConsumerGroup) -> list[Finding]:
+    """What the operator says itself, less what a check of ours says too."""
+    return [_readiness(resource)] + [
+        Finding("condition", "failure" if each.type in _GRAVE else "warning", f"{each.type}.", each.message)
+        for each in resource.status.conditions
+        if each.type not in _CHECKED
+    ]
+
+
+def _readiness(resource: StreamConsumerGroup) -> Finding:
     ready = resource.status.condition("Ready")
     if ready is None:
         return Finding(
