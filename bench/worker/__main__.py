@@ -105,8 +105,8 @@ def features(rounds: int, seconds: float, only: tuple[str, ...]) -> None:
 
 
 @main.command()
-@rounds_option
-@click.option("--entries", type=click.IntRange(1), default=600, show_default=True, help="In each round.")
+@click.option("--rounds", type=click.IntRange(1), default=12, show_default=True)
+@click.option("--entries", type=click.IntRange(1), default=250, show_default=True, help="In each round.")
 def latency(rounds: int, entries: int) -> None:
     """From publishing to the handler, on a quiet stream."""
     delays: dict[str, list[float]] = {"tutorial": [], "streamherd": [], "streamherd-sync": []}

@@ -47,7 +47,7 @@ _VARIABLES = {
 def worker(target: str, streams: tuple[str, ...], log_level: str, **flags: str | None) -> None:
     """Run the Worker named APP in MODULE. Flags win over the variables that the operator sets."""
     # A container's first process would ignore a SIGTERM that comes during the imports.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     from streamherd.logs import configure_logging
     from streamherd.worker import Settings, Worker
 

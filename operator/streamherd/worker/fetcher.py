@@ -1,7 +1,7 @@
 """Getting entries: new ones, released ones, and those whose delivery never arrived."""
 
 from collections.abc import Callable, Sequence
-from time import monotonic
+from time import monotonic, sleep
 from typing import Any
 
 from streamherd.policy.release import Blame
@@ -26,6 +26,11 @@ _AUDIT_EVERY = 10
 def _as_parsed(response: Any, **kwargs: Any) -> Any:
     """redis-py would reshape every entry, only for us to take it apart again."""
     return response or ()
+
+
+def _let_the_handler_start() -> None:
+    """Let go of the GIL, or the runner just woken would wait for it until we had sent the next read."""
+    sleep(0.00005)
 
 
 class Fetcher:
@@ -134,6 +139,8 @@ class Fetcher:
                 await self._client.execute_command(
                     "XACK", source.wake, self._group, *[row[0] for row in rings]
                 )
+        if block and delivered:
+            _let_the_handler_start()
 
     def _offer(self, jobs: list[Job]) -> None:
         if self._term != self._lease.term:
