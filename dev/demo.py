@@ -120,6 +120,8 @@ class Demo:
 
     async def _burst(self) -> None:
         self._heading(f"4. A burst of {BURST:,} entries: the workers follow it up, and down to zero")
+        await self._watch(self.group.ready(replicas=0))
+        self._say("The idle group has no workers. Here comes the burst.")
         self.most_workers = 0
         await self.group.send(BURST, work_ms=25)
         await self._watch(self.group.finished())
