@@ -9,7 +9,7 @@ from redis.asyncio import Redis
 from streamherd.worker import Worker
 
 app = Worker()
-redis = Redis.from_url(os.environ["REDIS_URL"], password=os.environ.get("REDIS_PASSWORD"))
+redis = Redis.from_url(os.environ["REDIS_URL"], password=os.environ.get("REDIS_PASSWORD", "").strip())
 DONE = f"{os.environ['STREAM_NAME']}:done:{os.environ['CONSUMER_GROUP']}"
 
 

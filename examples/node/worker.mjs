@@ -7,7 +7,7 @@ const { STREAM_NAME: stream, CONSUMER_GROUP: group, CONSUMER_NAME: name } = proc
 const MIN_IDLE_MS = 10 * 60 * 1000;
 const BATCH = 10;
 
-const redis = new Redis(process.env.REDIS_URL, { password: process.env.REDIS_PASSWORD });
+const redis = new Redis(process.env.REDIS_URL, { password: process.env.REDIS_PASSWORD?.trim() });
 process.on("SIGTERM", () => process.exit(0));
 
 async function handle([entryId, pairs]) {

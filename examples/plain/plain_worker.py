@@ -15,7 +15,7 @@ STREAM, GROUP, NAME = (os.environ[key] for key in ("STREAM_NAME", "CONSUMER_GROU
 # As a container's first process it would otherwise ignore SIGTERM. It leaves in mid-batch, too.
 signal.signal(signal.SIGTERM, lambda *_: sys.exit())
 
-client = redis.Redis.from_url(os.environ["REDIS_URL"], password=os.environ.get("REDIS_PASSWORD"))
+client = redis.Redis.from_url(os.environ["REDIS_URL"], password=os.environ.get("REDIS_PASSWORD", "").strip())
 while True:
     for _, entries in client.xreadgroup(GROUP, NAME, {STREAM: ">"}, count=10, block=2000):
         for entry_id, fields in entries:
