@@ -117,6 +117,7 @@ class Reconciler:
             template = self._pod_template(resource, redis, findings) if redis and seen else None
             if suspended:
                 self._foresee(template, size, findings)
+                size = Size(self._present, "The size is held while the group is suspended.")
             else:
                 await self._act(resource, template, size, findings)
         except Problem as problem:
@@ -196,6 +197,7 @@ class Reconciler:
         )
         if self._workload.current is None:
             findings.would_do.append(f"Make the StatefulSet, with {size.replicas} replicas.")
+            findings.fail(Problem("Suspended", "No workers are made until suspend is turned off."))
             return
         if template and self._workload.is_outdated(template):
             findings.would_do.append("Write the StatefulSet's spec afresh.")

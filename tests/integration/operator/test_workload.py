@@ -99,6 +99,17 @@ async def test_a_suspended_group_changes_nothing_and_says_what_it_would(site, st
     ]
     assert await holders() == {b"jobs-7": 3}
     assert (await site.workload())["replicas"] == 0
+    assert (status.desired_replicas, status.condition("Ready").status) == (0, "True")
+
+
+async def test_a_resource_that_is_suspended_from_the_start_makes_nothing(site, redis):
+    await site.create(suspend=True, replicas=2)
+    await site.condition("Stalled", "Suspended")
+    assert (await site.status()).would_do == [
+        "Make the group on jobs.",
+        "Make the StatefulSet, with 2 replicas.",
+    ]
+    assert (await redis.keys(), await site.get(STATEFUL_SETS)) == ([], None)
 
 
 async def test_one_entry_wakes_a_group_and_its_spec_is_never_written(site, redis):
