@@ -48,7 +48,8 @@ def main(
             fleet = Fleet(session, side if ours else sides.LEAN)
             record = {"side": side, "groups": count} | await fleet.apply(names, patience=patience)
             probes = Probes(fleet, iter(random.sample(names, count)))
-            await fleet.settle()
+            if record["ready"] == count:
+                await fleet.settle()
             record |= await fleet.cost([program for program in programs if program], seconds)
             wake_ups = min(PROBES, count // 2)
             if record["ready"] == count:

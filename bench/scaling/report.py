@@ -77,5 +77,6 @@ def plot(directory: Path, file: Path) -> None:
             replicas.step(seconds, size, where="post", color=_COLOURS[side], linewidth=1.2)
         backlog.set(title=f"{title}: backlog", xlabel="seconds")
         replicas.set(title=f"{title}: replicas", xlabel="seconds", ylim=(0, 17), yticks=range(0, 17, 4))
-    axes[0][0].legend(frameon=False)
+    lines = {line.get_label(): line for backlog, _ in axes for line in backlog.lines}
+    figure.legend(handles=lines.values(), loc="outside upper center", ncols=len(lines), frameon=False)
     figure.savefig(file, dpi=90)
