@@ -1,54 +1,27 @@
 """The API server, as the user's kubeconfig reaches it."""
 
 import asyncio
-import os
 import re
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
-from typing import NamedTuple
 
 import click
-import yaml
 
 from streamherd.api import access, names
 from streamherd.api.problem import Problem
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.cli.options import Target
 from streamherd.kube.client import Json, KubeClient, KubeError, in_cluster
+from streamherd.kube.kubeconfig import read_kubeconfig
 from streamherd.kube.paths import PODS, RESOURCES, Kind
 
 DEPLOYMENTS = Kind("apps", "v1", "deployments")
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REASONS = {0: "ApiServerUnreachable", 401: "Forbidden", 403: "Forbidden", 404: "NotFound"}
-
-
-class Kubeconfig(NamedTuple):
-    paths: str | None
-    context: str | None
-    namespaces: dict[str, str]
-    """By context."""
-
-
-def read_kubeconfig(target: Target) -> Kubeconfig:
-    """Of several files the first to name a context wins, as in kubectl. The Python client takes the last."""
-    named = target.kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config"
-    paths, context = [], target.context
-    namespaces: dict[str, str] = {}
-    for path in (Path(part).expanduser() for part in named.split(os.pathsep) if part):
-        try:
-            document = path.exists() and yaml.safe_load(path.read_bytes())
-            if document:
-                paths.append(str(path))
-                context = context or document.get("current-context")
-                for each in document.get("contexts") or ():
-                    namespaces.setdefault(each["name"], each["context"].get("namespace") or "default")
-        except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError):
-            raise Problem("InvalidKubeconfig", f"{path} is not a readable kubeconfig.") from None
-    return Kubeconfig(os.pathsep.join(paths) or None, context, namespaces)
 
 
 def problem_of(error: KubeError) -> Problem:
@@ -124,7 +97,7 @@ async def connected(target: Target) -> AsyncIterator[Cluster]:
     for text in filter(None, (target.name, target.namespace)):
         if not re.fullmatch(names.NAME_PATTERN, text):
             raise click.UsageError(f"{text!r} is not a Kubernetes name.")
-    config = read_kubeconfig(target)
+    config = read_kubeconfig(target.kubeconfig, target.context)
     if config.context in config.namespaces:
         namespace = config.namespaces[config.context]
     elif config.context:

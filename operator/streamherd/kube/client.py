@@ -13,6 +13,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
 
 from streamherd.api.names import MANAGER
+from streamherd.kube.kubeconfig import read_kubeconfig
 
 Json = dict[str, Any]
 
@@ -53,7 +54,8 @@ class KubeClient:
             if in_cluster() and not kubeconfig:
                 config.load_incluster_config(client_configuration=configuration)
             else:
-                await config.load_kube_config(str(kubeconfig) if kubeconfig else None, context, configuration)
+                chosen = read_kubeconfig(kubeconfig, context)
+                await config.load_kube_config(chosen.paths, chosen.context, configuration)
         except config.ConfigException as error:
             raise KubeError(0, f"No usable kubeconfig: {error}") from error
         return cls(configuration)
