@@ -181,9 +181,9 @@ class Reconciler:
             findings.events.append(Event("ScaledUp" if self._present > before else "ScaledDown", message))
         if template:
             staying = size.replicas if size.draining_from is None else size.draining_from
-            leaving = [
-                pod.name for pod in self._context.inventory.pods(self._key).values() if pod.ordinal >= staying
-            ]
+            pods = self._context.inventory.pods(self._key).values()
+            # A process that was still starting when its pod was deleted has missed the SIGTERM.
+            leaving = [pod.name for pod in pods if pod.ordinal >= staying or pod.deletion_deadline]
             # The next pass reports it if Redis stays away.
             with suppress(*REDIS_ERRORS):
                 await self._herd.drain(leaving)

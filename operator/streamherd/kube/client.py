@@ -70,7 +70,12 @@ class KubeClient:
             for setting in settings.values():
                 request.headers[setting["key"]] = setting["value"]
             request.server_hostname = self.configuration.tls_server_name
-            return await send(request)
+            response = await send(request)
+            if response.status == 401:
+                # kopf would close this session under the other watches to log in again. A retry does that.
+                response.release()
+                raise aiohttp.ClientConnectionError("The API server refused the token")
+            return response
 
         connector = aiohttp.TCPConnector(limit=0, ssl=self._api.rest_client.ssl_context)
         return aiohttp.ClientSession(connector=connector, middlewares=[sign], trust_env=True)
