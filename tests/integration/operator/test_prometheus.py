@@ -75,7 +75,6 @@ async def mark_ready(site, name):
 async def test_every_dashboard_query_has_an_answer_and_a_dead_letter_raises_its_alert(
     site, redis, prometheus, operator_port, eventually
 ):
-    await redis.xgroup_create("jobs", "workers", "0", mkstream=True)
     await site.create(replicas=1)
     await mark_ready(site, "jobs-0")
     await redis.xadd("jobs", {"no-id": "so this is a dead letter"})
