@@ -56,7 +56,9 @@ def prometheus(background, site, operator_port, worker_port, tmp_path):
     }
     (tmp_path / "config.yaml").write_text(json.dumps(config))
     address = f"127.0.0.1:{free_port()}"
-    background("prometheus", "--config.file=config.yaml", f"--web.listen-address={address}", cwd=tmp_path)
+    # Debian's build would otherwise keep its samples in /var/lib, and answer from an earlier run's.
+    flags = ["--config.file=config.yaml", "--storage.tsdb.path=samples", f"--web.listen-address={address}"]
+    background("prometheus", *flags, cwd=tmp_path)
     return f"http://{address}"
 
 
