@@ -23,6 +23,7 @@ from dev.lab import until
 from streamherd.api.names import GROUP_LABEL
 from streamherd.kube.client import KubeError
 from streamherd.kube.paths import PODS, RESOURCES
+from streamherd.streams.tasks import end
 
 STUCK_AFTER = 60.0
 """Seconds without any change, after the last fault, until what is left counts as stranded."""
@@ -60,8 +61,7 @@ class Run:
                     for step in steps:
                         tasks.create_task(faults.strike(step))
                 pending, ghosts = await self._drain()
-                watching.cancel()
-                following.cancel()
+                await end(watching, following)
             await self._traffic.read_ledger()
             remains = dataclasses.replace(await self._traffic.remains(), pending=pending, ghosts=ghosts)
             return audit(self._history, remains)

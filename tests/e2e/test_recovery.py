@@ -6,6 +6,7 @@ import contextlib
 import pytest
 
 from dev.lab import until
+from streamherd.streams.tasks import end
 
 
 @contextlib.asynccontextmanager
@@ -20,9 +21,8 @@ async def steady_load(group):
 
     task = asyncio.create_task(feed())
     yield
-    task.cancel()
-    with contextlib.suppress(asyncio.CancelledError):
-        await task
+    assert not task.done(), task.exception()
+    await end(task)
 
 
 async def released(group):

@@ -9,6 +9,7 @@ from streamherd.streams import durability
 from streamherd.streams.connection import REDIS_ERRORS, connect
 from streamherd.streams.endpoint import Endpoint
 from streamherd.streams.pulse import Rest, stirred
+from streamherd.streams.tasks import end
 
 PULSE_INTERVAL = 0.25
 _DURABILITY_AGE = 30.0
@@ -40,8 +41,7 @@ class Link:
         return risk
 
     async def close(self) -> None:
-        self._pulse.cancel()
-        await asyncio.wait([self._pulse])
+        await end(self._pulse)
         await self.client.aclose()
 
     async def _keep_pulse(self) -> None:

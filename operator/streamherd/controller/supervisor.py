@@ -103,7 +103,7 @@ class Supervisor:
         return reconciler
 
     async def _stop_all(self) -> None:
-        # Again and again, because a task may be waiting in its own clean-up.
+        # Again and again, because redis-py can lose a cancellation; but slowly, to leave time for clean-up.
         while self._tasks:
             for task in self._tasks:
                 task.cancel()

@@ -9,6 +9,7 @@ from time import monotonic
 
 from streamherd.api.problem import Problem
 from streamherd.streams.connection import REDIS_ERRORS, connect, explain
+from streamherd.streams.tasks import end
 from streamherd.worker.desk import Desk
 from streamherd.worker.fetcher import Fetcher
 from streamherd.worker.handler import Handler
@@ -124,8 +125,7 @@ class Engine:
             ):
                 await self._tick(tasks)
         finally:
-            while running := [task for task in tasks if task.cancel()]:
-                await asyncio.wait(running, timeout=_TICK)
+            await end(*tasks)
 
     async def _tick(self, tasks: list[asyncio.Task[None]]) -> None:
         self._ticked = monotonic()
