@@ -94,7 +94,7 @@ async def test_life_after_uninstalling_and_under_a_namespaced_install(cluster, l
         cluster.install(values, namespace=lab.namespace)
         await survivor.finished()
         assert (await until(lambda: forbidden.condition("Stalled")))["reason"] == "RedisAddressRefused"
-        assert not await unselected.status()
+        assert (await unselected.status())["observedGeneration"] == -1
         selector = f"--selector=app.kubernetes.io/instance={lab.namespace}"
         assert not cluster.kubectl("get", "clusterroles,clusterrolebindings", selector, "--output=name")
         assert may(cluster, lab.namespace, "get", "secrets", lab.namespace)
