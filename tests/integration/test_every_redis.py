@@ -91,13 +91,7 @@ async def test_entries_that_a_producer_trimmed_are_counted_and_recovery_goes_on(
         await test_transitions.test_entries_that_a_producer_trimmed_are_counted_and_recovery_goes_on(scene)
         return
     # Redis 6.2 keeps no count of entries added, so only the trimmed entries that were pending are known.
-    await scene.add(10)
-    await scene.read("w-0", 4)
-    await scene.redis.xtrim("jobs", 8, approximate=False)
-    await scene.release(b"w-0")
-    await scene.group.scan()
-    assert len(await scene.group.take(b"w-1", 10)) == 2
-    assert (await scene.totals())["destroyed"] == 2
+    await test_transitions.check_that_trimmed_pending_entries_are_counted(scene)
 
 
 async def test_retention_and_the_durability_check_work(scene, client, monkeypatch):

@@ -326,7 +326,7 @@ async def test_an_entry_past_its_age_is_dead_lettered_instead_of_redelivered(red
     assert [letter[b"streamherd-reason"] for letter in await scene.dead_letters()] == [b"TooOld"]
 
 
-async def test_entries_that_a_producer_trimmed_are_counted_and_recovery_goes_on(scene):
+async def check_that_trimmed_pending_entries_are_counted(scene):
     await scene.add(10)
     await scene.read("w-0", 4)
     await scene.redis.xtrim("jobs", 8, approximate=False)
@@ -334,6 +334,10 @@ async def test_entries_that_a_producer_trimmed_are_counted_and_recovery_goes_on(
     await scene.group.scan()
     assert len(await scene.group.take(b"w-1", 10)) == 2
     assert (await scene.totals())["destroyed"] == 2
+
+
+async def test_entries_that_a_producer_trimmed_are_counted_and_recovery_goes_on(scene):
+    await check_that_trimmed_pending_entries_are_counted(scene)
     await scene.redis.xtrim("jobs", 1, approximate=False)
     for _ in range(2):
         await scene.group.scan()
