@@ -141,7 +141,7 @@ async def test_poison_that_crashes_every_pod_is_dead_lettered_without_its_neighb
     await until(dead_letters, timeout=240)
     await group.finished(but_for=frozenset([poison]))
     assert [fields[b"id"].decode() for _, fields in await dead_letters()] == [poison]
-    restarts = [
-        pod["status"]["containerStatuses"][0]["restartCount"] for pod in (await group.pods()).values()
-    ]
-    assert 2 <= sum(restarts) <= retry["maxAttempts"]
+    containers = [pod["status"]["containerStatuses"][0] for pod in (await group.pods()).values()]
+    # A container that waits out its crash backoff has crashed once more than it has restarted.
+    crashes = sum(each["restartCount"] + ("running" not in each["state"]) for each in containers)
+    assert 2 <= crashes <= retry["maxAttempts"]
