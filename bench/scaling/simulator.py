@@ -102,7 +102,7 @@ class Simulation:
         return self.outcome
 
     def restart_operator(self) -> None:
-        self.scaler, self._due = Scaler(), 0.0
+        self.scaler, self._due = Scaler(self.scaler.rates.per_worker), 0.0
 
     def make_due(self, entries: int) -> None:
         """Entries come back from a backoff, without being added to the stream."""
@@ -207,10 +207,7 @@ class Simulation:
         seen = self._added, len(self.queue), self.held, [(w.ordinal, w.state, w.holding) for w in workers]
         if self.reachable and (seen != self._seen or self.now >= self._due):
             self._seen = seen
-            age = self.now - self.queue[0] if self.queue else 0.0
-            load = Load(
-                self.now, self._added, len(self.queue), in_flight, self.held, age, self.replicas, workers
-            )
+            load = Load(self.now, self._added, len(self.queue), in_flight, self.held, self.replicas, workers)
             self._follow(self.scaler.decide(self.autoscaling, load))
         for ordinal in range(self.replicas):
             if ordinal not in self._pods:

@@ -48,7 +48,7 @@ class Reconciler:
         me = ownership.Owner(context.cluster_id, *key, resource.metadata.uid)
         self._herd = Herd(context, key, me, resource.status)
         self._workload = Workload(context, key)
-        self._sizer = Sizer()
+        self._sizer = Sizer(resource.status)
         self._publisher = Publisher(context, resource)
         self._woken = asyncio.Event()
         self._template: tuple[object, str] | None = None

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from streamherd.api.resource import StreamConsumerGroup
+from streamherd.api.status import Status
 from streamherd.api.text import counted
 from streamherd.controller.findings import Findings
 from streamherd.policy import capacity, summary, workers
@@ -23,8 +24,8 @@ class Size:
 
 
 class Sizer:
-    def __init__(self) -> None:
-        self._scaler = Scaler()
+    def __init__(self, status: Status) -> None:
+        self._scaler = Scaler(status.rates.per_worker if status.rates else None)
         self._halted = False
 
     @property
@@ -42,7 +43,7 @@ class Sizer:
         """`streams` is None unless every one was seen."""
         spec, now = resource.spec, time.time()
         if self._halted != (resource.paused or resource.suspended):
-            self._halted, self._scaler = not self._halted, Scaler()
+            self._halted, self._scaler = not self._halted, Scaler(self.rates.per_worker)
         lost = workers.ordinals_in(WorkerState.LOST, pods, now)
         working = capacity.workers_among(present, lost)
         load = streams and summary.load(

@@ -54,7 +54,6 @@ def load(
         backlog=sum(stream.backlog for stream in streams) - held,
         in_flight=sum(stream.view.in_flight for stream in streams),
         held=held,
-        oldest_age=max(stream.view.oldest_waiting_age for stream in streams),
         replicas=replicas,
         workers=tuple(
             Worker(pod.ordinal, pod.state(now), holding[name], held_for.get(name, 0))

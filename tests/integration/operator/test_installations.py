@@ -27,6 +27,21 @@ async def test_two_installations_each_scale_their_own_groups_and_hand_one_over(s
         ]
 
 
+async def test_a_new_installation_sizes_by_the_throughput_that_the_last_one_measured(
+    site, redis, own_operator
+):
+    await site.create(installation="heir", autoscaling=ASLEEP | {"maxReplicas": 20})
+    path = RESOURCES.path(site.namespace, "jobs")
+    await site.api.patch(f"{path}/status", {"status": {"rates": {"perWorker": 0.5}}})
+    with own_operator("heir"):
+        assert (await site.ready()).rates.per_worker == 0.5
+        async with redis.pipeline() as transaction:
+            for n in range(30):
+                transaction.xadd("jobs", {"n": n})
+            await transaction.execute()
+        await site.workload(lambda spec: spec["replicas"] == 30 / (0.5 * 10))
+
+
 async def test_an_installation_for_one_namespace_leaves_the_others_alone(site, own_operator, monkeypatch):
     other = type(site)(site.api, f"{site.namespace}-other", site.redis_url)
     await site.api.create("/api/v1/namespaces", {"metadata": {"name": other.namespace}})

@@ -16,7 +16,7 @@ READY = WorkerState.READY
 def look(at, workers=(), *, added=0, backlog=0, held=0, replicas=None):
     in_flight = sum(worker.holding for worker in workers)
     replicas = len(workers) if replicas is None else replicas
-    return Load(at, added, backlog, in_flight, held, 0.0, replicas, tuple(workers))
+    return Load(at, added, backlog, in_flight, held, replicas, tuple(workers))
 
 
 def four_workers(top):

@@ -162,6 +162,35 @@ def test_pods_that_add_no_throughput_are_taken_away_again(trace):
     assert group.done - done > 0.95 * 100 * 30
 
 
+@pytest.mark.parametrize(("job", "concurrency"), [(0.05, 1), (0.25, 5)])
+def test_a_bottleneck_is_found_after_a_jump_from_zero_to_the_maximum(job, concurrency):
+    workload = Workload(job=job, concurrency=concurrency, downstream=100, spread=0.5)
+    group = simulate(workload, lump(50_000), max_replicas=30)
+    assert group.run(50).sizes() == [0, 30]
+    group.run(200)
+    assert 5 <= group.replicas <= 10
+    assert group.decision.reason == "Bottleneck"
+    assert group.done > 0.95 * 100 * 200
+    assert group.interrupted == 0
+
+
+def test_a_trial_that_finds_no_bottleneck_costs_little_and_is_not_repeated():
+    group = simulate(Workload(job=0.2, spread=0.5), lump(40_000) + lump(40_000, at=600), max_replicas=20)
+    assert group.run(590).sizes() == [0, 20, 10, 20, 0]
+    assert group.drained_at < 1.03 * 40_000 * 0.2 / 20
+    assert group.run(800).sizes(590) == [0, 20]
+
+
+@pytest.mark.parametrize(
+    ("entries", "autoscaling"),
+    [(20_000, {}), (50_000, {"scale_down_delay": "10m"}), (50_000, {"min_replicas": 20})],
+    ids=["backlog soon gone", "long delay", "no fewer allowed"],
+)
+def test_no_trial_goes_against_the_users_wishes_or_slows_a_short_backlog(entries, autoscaling):
+    group = simulate(Workload(downstream=100), lump(entries), max_replicas=20, **autoscaling)
+    assert group.run(150).sizes(2) == [20]
+
+
 def test_the_group_grows_again_once_the_bottleneck_is_gone():
     group = simulate(Workload(downstream=100, spread=0.5), stepped(30, 150, at=100, seconds=500))
     group.run(250)
@@ -204,6 +233,24 @@ def test_an_operator_restart_causes_no_scale_down(workload, trace, delay):
     group.run(150)
     group.restart_operator()
     assert min(group.run(230).sizes(150)) >= 6
+
+
+def test_after_an_operator_restart_a_burst_is_sized_by_what_was_measured_before():
+    group = simulate(Workload(job=0.005), lump(6000) + lump(6000, at=200), backlog_per_replica=500)
+    group.run(150)
+    group.restart_operator()
+    assert 3 <= max(group.run(230).sizes(190)) <= 5
+
+
+def test_a_new_group_does_not_wait_out_the_drain_time_to_see_that_its_guess_is_too_low():
+    assert simulate(Workload(job=0.6), steady(10, 30)).run(30).reached(3) < 8
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_noise_seldom_moves_a_large_group_and_never_below_its_need(seed):
+    sizes = simulate(Workload(job=0.5, spread=1), steady(40, 700, seed), seed=seed).run(700).sizes(120)
+    assert len(sizes) <= 7
+    assert min(sizes) > 20
 
 
 def test_time_without_sight_of_redis_does_not_count_towards_the_delay():
@@ -253,7 +300,7 @@ def test_an_idle_group_asks_for_no_looks_and_reports_nothing_new():
 @pytest.mark.parametrize("shape", traces.SHAPES)
 def test_the_benchmark_shapes_are_served_within_the_drain_time(shape):
     trace = traces.shaped(shape, 7, job_seconds=0.6)
-    group = simulate(Workload(job=0.6), trace, max_replicas=16, backlog_per_replica=8)
+    group = simulate(Workload(job=0.6), trace, max_replicas=16)
     outcome = group.run(traces.LENGTH)
     assert outcome.wait(0.99) < 10
     assert outcome.replica_seconds < 0.6 * len(trace) * (3 if shape == "bursts" else 1.7)

@@ -15,18 +15,15 @@ _ROOM = 1.6
 
 @dataclass(frozen=True, slots=True)
 class Demand:
-    """The gap between the two sizes is what keeps noise from moving the group."""
+    """The gap between the sizes is what keeps noise from moving the group."""
 
     least: int
     """With fewer than this the group falls behind, so it grows."""
+    enough: int
+    """What carries the load with nothing to spare. Once that has long been below its size, it shrinks."""
     comfortable: int
     """What it grows to, and the fewest that it shrinks to."""
     reason: str
-
-
-def guessed(load: Load, backlog_per_replica: int) -> Demand:
-    replicas = math.ceil(load.work / backlog_per_replica)
-    return Demand(replicas, replicas, "Estimated")
 
 
 def measured(
@@ -42,7 +39,7 @@ def measured(
     if capacity.turn >= drain_time:
         # No entry can be done within the drain time; the best there is, is to start each at once.
         replicas = math.ceil(load.work / capacity.handful - 1e-9)
-        return Demand(replicas if load.backlog else 0, replicas, "LongJobs")
+        return Demand(replicas if load.backlog else 0, replicas, replicas, "LongJobs")
     per_second = capacity.per_second * (_ROOM if capacity.has_room else 1)
     # Pods asked for now are no use for a backlog that will be gone before they have started.
     horizon = max(drain_time, start_time)
@@ -53,6 +50,7 @@ def measured(
     clearing = load.backlog / drain_time + piling_up / horizon
     spare = max(_HEADROOM * arrivals, margin(arrivals * drain_time, 1) / drain_time)
     # In a steady flow the entries in flight are the arrivals themselves, and must not count twice.
-    comfortable = max(arrivals + max(spare, clearing), load.work / drain_time) / per_second
+    enough = max(arrivals + clearing, load.work / drain_time) / per_second
+    comfortable = max(enough, (arrivals + spare) / per_second)
     reason = "Backlog" if clearing > arrivals / 2 else "ArrivalRate"
-    return Demand(math.ceil(least), math.ceil(comfortable), reason)
+    return Demand(math.ceil(least), math.ceil(enough), math.ceil(comfortable), reason)

@@ -29,6 +29,12 @@ class Windows:
         count, seconds = self.latest
         return count / seconds
 
+    def ceiling(self, *, after: float) -> float:
+        """The highest rate that the unfinished window allows, once it has lasted so long."""
+        return (
+            (self._count + margin(self._count + 1, 2)) / self._seconds if self._seconds > after else math.inf
+        )
+
 
 class Arrivals:
     """The rate at which entries keep coming.
@@ -55,8 +61,8 @@ class Arrivals:
             sustained = min(
                 (before - margin(before, deviations)) / first, (count - margin(count, deviations)) / second
             )
-            # A shorter window overrules a longer one that still remembers a rate that has plainly ended.
-            rate = max(rate, min(sustained, ceiling))
+            # A shorter or fresher window overrules one that still remembers a rate that has plainly ended.
+            rate = max(rate, min(sustained, ceiling, windows.ceiling(after=drain_time)))
             ceiling = min(ceiling, (count + margin(count + 1, 3)) / second if second < math.inf else ceiling)
         self.rate = rate
 

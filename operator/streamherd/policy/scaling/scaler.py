@@ -1,12 +1,15 @@
 """The decision: measure, size, brake, limit, delay, drain."""
 
+import math
+from dataclasses import replace
+
 from streamherd.api.spec import Autoscaling
 from streamherd.policy.scaling import demand
 from streamherd.policy.scaling.bottleneck import Bottleneck
 from streamherd.policy.scaling.flow import BUSY_RECHECK, Flow, Step
 from streamherd.policy.scaling.pods import Pods
 from streamherd.policy.scaling.rates import Arrivals, Windows
-from streamherd.policy.scaling.shrinking import NOTICE, Departures, RecentPeak
+from streamherd.policy.scaling.shrinking import NOTICE, Delay, Departures
 from streamherd.policy.scaling.signals import Decision, Load, Rates, Size
 from streamherd.policy.scaling.throughput import Capacity, Throughput
 from streamherd.policy.scaling.wording import Wording
@@ -20,47 +23,54 @@ _WARM_UP = 30.0
 class Scaler:
     """The memory of one group's load. It reads no clock and does no I/O."""
 
-    def __init__(self) -> None:
+    def __init__(self, per_worker: float | None = None) -> None:
+        """`per_worker` is the throughput that an earlier scaler measured. It stands in for the guess."""
+        self._remembered = per_worker or 0.0
         self._flow = Flow()
         self._arrivals = Arrivals()
         self._throughput = Throughput()
         self._pods = Pods()
-        self._bottleneck = Bottleneck()
+        self._bottleneck = Bottleneck(self._remembered)
         self._departures = Departures()
         self._wording = Wording()
         self._arrived, self._completed = Windows(), Windows()
         self._step: Step | None = None
         self._capacity: Capacity | None = None
-        self._peak: RecentPeak | None = None
+        self._delay: Delay | None = None
         self._warm_at = 0.0
 
     @property
     def rates(self) -> Rates:
-        capacity = self._capacity
-        return Rates(self._arrived.rate, self._completed.rate, capacity.per_second if capacity else None)
+        per_worker = self._capacity.per_second if self._capacity else self._remembered
+        return Rates(self._arrived.rate, self._completed.rate, per_worker or None)
 
     def observe(self, load: Load) -> None:
         """Measure a group whose size is somebody else's choice."""
         self._measure(load, _DEFAULT_DRAIN_TIME)
-        self._peak = None
+        self._delay = None
 
     def decide(self, autoscaling: Autoscaling, load: Load) -> Decision:
         self._measure(load, autoscaling.target_drain_time.seconds)
         delay = autoscaling.scale_down_delay.seconds
-        if self._peak is None:
-            self._peak = RecentPeak(load.replicas)
+        if self._delay is None:
+            self._delay = Delay(load.replicas)
             self._warm_at = load.at + (_WARM_UP if load.replicas else 0)
         wanted = self._limited(autoscaling, load, self._wanted(autoscaling, load))
-        self._peak.add(wanted.replicas, load.at, delay=delay)
-        warm = load.at >= self._warm_at
-        kept = self._peak.keeps(load.replicas, load.at, delay=delay) if warm else load.replicas
+        kept = self._delay.keeps(load.replicas, wanted, load.at, delay=delay)
+        if load.at < self._warm_at:
+            kept = load.replicas
+        self._bottleneck.consider_a_trial(backlog=load.backlog, start_time=self._pods.start_time, delay=delay)
+        if trial := self._bottleneck.trial:
+            kept = min(load.replicas, max(trial.replicas, autoscaling.min_replicas))
+            wanted = self._wording.trial(kept)
         target = min(max(wanted.replicas, kept), autoscaling.max_replicas)
         replicas = self._departures.replicas(load, target)
         if replicas > target:
             size = self._wording.draining(replicas, target)
             return Decision(replicas, size.reason, size.message, target, recheck_in=NOTICE / 2)
         size = self._wording.settled(wanted, target, autoscaling, load.at)
-        return Decision(target, size.reason, size.message, None, self._recheck_in(load, self._peak, delay))
+        recheck_in = self._recheck_in(load, self._delay.ends_in(load.at, delay=delay))
+        return Decision(target, size.reason, size.message, None, recheck_in)
 
     def _measure(self, load: Load, drain_time: float) -> None:
         if step := self._flow.step(load):
@@ -69,7 +79,7 @@ class Scaler:
             self._arrived.add(step.arrived, step.seconds, width=_REPORTED_WINDOW)
             self._completed.add(step.completed, step.seconds, width=_REPORTED_WINDOW)
             self._throughput.add(step)
-            self._bottleneck.add(step)
+            self._bottleneck.add(step, self.rates.per_worker)
         self._pods.observe(load, completed=bool(step and step.completed))
         self._capacity = self._throughput.capacity(load, patience=drain_time)
 
@@ -77,20 +87,22 @@ class Scaler:
         step, capacity, arrivals = self._step, self._capacity, self._arrivals.rate
         if not (load.work or arrivals or (step and (step.arrived or step.completed))):
             return self._wording.holding() if load.held else self._wording.idle()
+        drain_time = autoscaling.target_drain_time.seconds
         if capacity is None:
-            need = demand.guessed(load, autoscaling.backlog_per_replica)
-        else:
-            need = demand.measured(
-                load,
-                capacity,
-                arrivals=arrivals,
-                drain_time=autoscaling.target_drain_time.seconds,
-                start_time=self._pods.start_time,
-                saturated=bool(step and step.saturated),
-                ready=self._pods.ready,
-            )
+            each = math.ceil(self._remembered * drain_time) or autoscaling.backlog_per_replica
+            return self._wording.guessed(max(1, math.ceil(load.work / each)), each)
+        need = demand.measured(
+            load,
+            capacity,
+            arrivals=arrivals,
+            drain_time=drain_time,
+            start_time=self._pods.start_time,
+            saturated=bool(step and step.saturated),
+            ready=self._pods.ready,
+        )
         replicas = need.comfortable if need.least > load.replicas else min(need.comfortable, load.replicas)
-        return self._wording.sized(max(1, replicas), need.reason, autoscaling, arrivals, capacity)
+        size = self._wording.sized(max(1, replicas), need.reason, autoscaling, arrivals, capacity)
+        return replace(size, spare=max(0, size.replicas - max(1, need.enough)))
 
     def _limited(self, autoscaling: Autoscaling, load: Load, size: Size) -> Size:
         bottleneck = self._bottleneck
@@ -104,13 +116,13 @@ class Scaler:
             return self._wording.at_minimum(autoscaling)
         return size
 
-    def _recheck_in(self, load: Load, peak: RecentPeak, delay: float) -> float | None:
+    def _recheck_in(self, load: Load, delay_ends_in: float) -> float | None:
         step = self._step
         if self._arrivals.rate or (step and (step.arrived or step.completed)):
             return 1.0
-        due = [peak.falls_in(load.at, delay=delay)]
+        due = [delay_ends_in]
         if load.work or self._arrived.rate or self._completed.rate:
             due.append(BUSY_RECHECK)
         if load.replicas and load.at < self._warm_at:
             due.append(self._warm_at - load.at)
-        return min((seconds for seconds in due if seconds is not None), default=None)
+        return min(filter(math.isfinite, due), default=None)

@@ -1,42 +1,64 @@
 """Going down: only after a delay, and only once the departing workers have finished."""
 
-from collections import deque
+import math
 
-from streamherd.policy.scaling.signals import Load, Worker, WorkerState
+from streamherd.policy.scaling.signals import Load, Size, Worker, WorkerState
 
 # Library workers ask once a second whether they should stop fetching.
 NOTICE = 1.5
+# A group shrinks to the most that it wanted in this last share of the delay.
+_LATELY = 1 / 6
+# Noise does not take the wanted size down to this share of the present one.
+_PLAIN_FALL = 0.65
 
 
-class RecentPeak:
-    """The largest sizes wanted within the delay."""
+class _Peak:
+    """The largest sizes within the delay."""
 
     __slots__ = ("_current", "_past")
 
     def __init__(self, replicas: int) -> None:
         self._current = replicas
-        # Each size, and when it stopped being wanted. Sizes only fall, which bounds the length.
-        self._past: deque[tuple[int, float]] = deque()
+        # Each size, and when it ended. Sizes only fall, which bounds the length.
+        self._past: list[tuple[int, float]] = []
 
-    def add(self, wanted: int, now: float, *, delay: float) -> None:
+    def add(self, replicas: int, now: float, *, delay: float) -> None:
         # A size stands until the next look, so time without any look never counts towards the delay.
-        if self._current > wanted:
+        if self._current > replicas:
             self._past.append((self._current, now))
-        self._current = wanted
-        while self._past and self._past[-1][0] <= wanted:
-            self._past.pop()
-        while self._past and now - self._past[0][1] >= delay:
-            self._past.popleft()
+        self._current = replicas
+        self._past = [(size, at) for size, at in self._past if size > replicas and at + delay > now]
 
-    def keeps(self, replicas: int, now: float, *, delay: float) -> int:
+    def since(self, moment: float = -math.inf) -> int:
+        return next((size for size, at in self._past if at > moment), self._current)
+
+    @property
+    def ended_at(self) -> float:
+        return self._past[0][1] if self._past else math.inf
+
+
+class Delay:
+    """Keeps a size until fewer workers have been enough for the whole delay.
+
+    For a small step, enough includes the spare ones, or noise would take workers away and bring them back.
+    """
+
+    __slots__ = ("_needed", "_wanted")
+
+    def __init__(self, replicas: int) -> None:
+        self._needed, self._wanted = _Peak(replicas), _Peak(replicas)
+
+    def keeps(self, replicas: int, size: Size, now: float, *, delay: float) -> int:
         """How many of `replicas` are to stay."""
-        if self._past and self._past[0][0] >= replicas:
-            return replicas
+        self._wanted.add(size.replicas, now, delay=delay)
+        self._needed.add(size.replicas - (size.spare if size.replicas <= replicas else 0), now, delay=delay)
         # The delay began while the load was still falling; replaying that fall would be a staircase.
-        return min(replicas, next((size for size, at in self._past if now - at < delay / 4), self._current))
+        lately = self._wanted.since(now - _LATELY * delay)
+        peak = self._needed if lately <= _PLAIN_FALL * replicas else self._wanted
+        return replicas if peak.since() >= replicas else min(replicas, lately)
 
-    def falls_in(self, now: float, *, delay: float) -> float | None:
-        return self._past[0][1] + delay - now if self._past else None
+    def ends_in(self, now: float, *, delay: float) -> float:
+        return min(self._needed.ended_at, self._wanted.ended_at) + delay - now
 
 
 class Departures:

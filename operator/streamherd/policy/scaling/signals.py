@@ -38,7 +38,6 @@ class Load:
     in_flight: int
     held: int
     """Released entries that are due but that nobody can take. Those waiting out a backoff count nowhere."""
-    oldest_age: float
     replicas: int
     """The size asked for now."""
     workers: tuple[Worker, ...]
@@ -77,3 +76,5 @@ class Size:
     replicas: int
     reason: str
     message: str
+    spare: int = 0
+    """How many of them the load could do without."""

@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 
 from streamherd.policy.scaling.flow import Step
-from streamherd.policy.scaling.rates import FadingRate
+from streamherd.policy.scaling.rates import FadingRate, margin
 from streamherd.policy.scaling.signals import Load, WorkerState
 
+_FIRST_COMPLETIONS = 1.5
 _LEAST_COMPLETIONS = 10
 # Between an acknowledgement and the next read a worker holds nothing, yet is not free. It tells on 1 ms jobs.
 _ROUND_TRIP = 0.001
@@ -104,7 +105,7 @@ class Throughput:
         handful = max(1.0, self._handful if self._flat_out.seconds else entries / (holders or 1))
         holding = self._measured(self._holding, patience)
         floor = holding / (1 + holding * _ROUND_TRIP / handful)
-        rate = max(flat_out, floor)
+        rate = max(flat_out, floor) or self._first_impression()
         if holders and stalled >= patience:
             # A ten minute job must not have to finish before we learn that it is long.
             return Capacity(min(rate or math.inf, handful / stalled), handful, proven=True)
@@ -120,3 +121,8 @@ class Throughput:
     def _measured(measure: FadingRate, patience: float) -> float:
         enough = measure.seconds >= (1.0 if measure.count >= _LEAST_COMPLETIONS else patience)
         return measure.rate if enough else 0.0
+
+    def _first_impression(self) -> float:
+        """A few completions say little, but taken at their quickest they beat a guess."""
+        count, seconds = self._flat_out.count, self._flat_out.seconds
+        return (count + margin(count, 1)) / seconds if count >= _FIRST_COMPLETIONS and seconds >= 1 else 0.0

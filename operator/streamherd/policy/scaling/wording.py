@@ -63,13 +63,8 @@ class Wording:
         return Size(replicas, "Draining", message)
 
     def sized(
-        self, replicas: int, reason: str, autoscaling: Autoscaling, arrivals: float, capacity: Capacity | None
+        self, replicas: int, reason: str, autoscaling: Autoscaling, arrivals: float, capacity: Capacity
     ) -> Size:
-        if capacity is None:
-            each = autoscaling.backlog_per_replica
-            return Size(
-                replicas, reason, f"One worker for every {each:,} entries, until throughput is known."
-            )
         drain_time = autoscaling.target_drain_time
         if reason == "LongJobs":
             return Size(
@@ -85,12 +80,23 @@ class Wording:
         return Size(replicas, reason, f"Sized {goal}; one worker does about {speed} entries/s.")
 
     @staticmethod
+    def guessed(replicas: int, each: int) -> Size:
+        return Size(
+            replicas, "Estimated", f"One worker for every {each:,} entries, until throughput is known."
+        )
+
+    @staticmethod
     def bottleneck(replicas: int, ceiling: int, throughput: float) -> Size:
         message = (
             f"More than {ceiling} workers did not raise throughput above about "
             f"{_rounded(throughput)} entries/s, so look for a bottleneck downstream."
         )
         return Size(replicas, "Bottleneck", message)
+
+    @staticmethod
+    def trial(replicas: int) -> Size:
+        message = f"Trying {replicas} for a few seconds, to see whether more workers get more done."
+        return Size(replicas, "Trial", message)
 
     @staticmethod
     def at_maximum(autoscaling: Autoscaling) -> Size:
