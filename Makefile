@@ -23,7 +23,7 @@ lint: $(VENV) ## Check style, types, import layers and workflows
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/mypy --package dev --package chaos --exclude chaos/workers
+	$(BIN)/mypy --package dev --package chaos --package bench --exclude 'chaos/workers|bench/worker/contenders'
 	$(BIN)/lint-imports
 	"$$($(BIN)/python -m dev.tools actionlint)"
 

@@ -77,7 +77,9 @@ async def _hold(group: Group, consumers: int) -> None:
     await _add(group, 10 * consumers)
     async with group.client.pipeline(transaction=False) as pipeline:
         for n in range(consumers):
-            pipeline.xreadgroup(group.keys.group, f"elsewhere-{n}", {group.keys.stream: ">"}, count=10)
+            pipeline.xreadgroup(
+                group.keys.group.decode(), f"elsewhere-{n}", {group.keys.stream: ">"}, count=10
+            )
         await pipeline.execute()
 
 
@@ -102,10 +104,11 @@ async def _measure(cluster: Cluster, name: str, runs: int) -> dict[str, list[flo
         group = Group(lab.redis, resource.stream.encode(), resource.group.encode())
         await _hold(group, size.consumers)
         await _bury(group, size.letters)
-        [(newest, _)] = await lab.redis.xrevrange(group.keys.dead_letters, count=1)
+        redis: Any = lab.redis
+        [(newest, _)] = await redis.xrevrange(group.keys.dead_letters, count=1)
         words = {
             "NAME": resource.name,
-            "URL": f"redis://127.0.0.1:{lab.redis.get_connection_kwargs()['port']}",
+            "URL": f"redis://127.0.0.1:{redis.get_connection_kwargs()['port']}",
             "ID": newest.decode(),
             "FILE": str(ROOT / "tests/unit/manifests/keda.yaml"),
         }

@@ -1,7 +1,9 @@
 """python -m bench.fleet --help"""
 
 import asyncio
+import itertools
 import random
+from operator import itemgetter
 from pathlib import Path
 
 import click
@@ -13,10 +15,35 @@ from bench.scaling.results import Record, spread
 from dev.cluster import LocalCluster
 
 _KEDA, _KEDA_RAISED = "keda", "keda-raised"
+# Each heading's key in a record, and its decimal places.
+_COSTS = {
+    "ready": ("ready", 0),
+    "after, s": ("ready_after", 0),
+    "cores": ("cores", 3),
+    "Redis's cores": ("redis_cores", 3),
+    "MB": ("megabytes", 0),
+    "connections": ("connections", 0),
+    "API writes": ("writes", 0),
+}
+_PROBES = {
+    "wake-up, s": ("wake_ups", 2),
+    "recovery, s": ("recoveries", 2),
+    "troubled wake-up, s": ("troubled_wake_ups", 2),
+    "troubled recovery, s": ("troubled_recoveries", 2),
+    "then left to release": ("left_after_probes", 0),
+    "released in, s": ("released_after", 0),
+}
 
 
 @click.command()
-@click.option("--side", type=click.Choice([sides.STREAMHERD, _KEDA, _KEDA_RAISED]), default=sides.STREAMHERD)
+@click.option(
+    "--side",
+    "chosen",
+    multiple=True,
+    type=click.Choice([sides.STREAMHERD, _KEDA, _KEDA_RAISED]),
+    default=[sides.STREAMHERD],
+)
+@click.option("--runs", default=5, show_default=True, type=click.IntRange(1))
 @click.option("--groups", "counts", multiple=True, default=[10, 100, 1000, 5000], type=click.IntRange(2))
 @click.option("--patience", default=400, show_default=True, help="Seconds to wait until all are ready.")
 @click.option("--seconds", default=60, show_default=True, help="For how long the idle cost is measured.")
@@ -26,7 +53,8 @@ _KEDA, _KEDA_RAISED = "keda", "keda-raised"
 )
 @stage.keda_options
 def main(
-    side: str,
+    chosen: list[str],
+    runs: int,
     counts: list[int],
     patience: int,
     seconds: int,
@@ -36,11 +64,12 @@ def main(
 ) -> None:
     """Apply many idle groups at once to a new control plane, and measure the autoscaler's processes.
 
-    keda-raised is KEDA with its limit on API requests lifted. Both of KEDA's sides poll each second.
+    The sides take turns. keda-raised is KEDA with its limit on API requests lifted. Both of KEDA's sides
+    poll each second.
     """
-    ours = side == sides.STREAMHERD
 
-    async def measure(on: stage.Stage, count: int) -> Record:
+    async def measure(on: stage.Stage, side: str, count: int) -> Record:
+        ours = side == sides.STREAMHERD
         cluster, names = on.cluster, [f"group-{number}" for number in range(count)]
         assert isinstance(cluster, LocalCluster)
         programs = [cluster.daemons.find(name) for name in ([stage.OPERATOR] if ours else keda.PROGRAMS)]
@@ -61,7 +90,8 @@ def main(
                     record |= await probes.with_bad_neighbours(doomed, wake_ups)
             return record
 
-    for count in counts:
+    for count, number, side in itertools.product(counts, range(runs), chosen):
+        ours = side == sides.STREAMHERD
         with stage.on_local_cluster(
             nodes=0,
             streamherd=ours,
@@ -69,63 +99,28 @@ def main(
             keda_flags=stage.RAISED_LIMIT if side == _KEDA_RAISED else (),
             controller_flags=stage.RAISED_LIMIT,
         ) as on:
-            results.save(out, f"fleet-{side}-{count:05}", asyncio.run(measure(on, count)))
+            results.save(out, f"fleet-{side}-{count:05}-{number}", asyncio.run(measure(on, side, count)))
     _report(results.load(out, "fleet-"))
 
 
 def _report(records: list[Record]) -> None:
-    def times(record: Record, key: str) -> str:
-        return spread(record[key], 2) if key in record else ""
+    cases = [list(runs) for _, runs in itertools.groupby(records, itemgetter("side", "groups"))]
+    for columns in (_COSTS, _PROBES):
+        rows = (
+            (
+                runs[0]["side"],
+                f"{runs[0]['groups']:,}",
+                len(runs),
+                *(_figure(runs, *c) for c in columns.values()),
+            )
+            for runs in cases
+        )
+        results.show(("side", "groups", "runs", *columns), rows)
 
-    results.show(
-        (
-            "side",
-            "groups",
-            "ready",
-            "cores",
-            "Redis's cores",
-            "MB",
-            "connections",
-            "API writes",
-            "wake-up, s",
-            "recovery, s",
-        ),
-        (
-            (
-                r["side"],
-                f"{r['groups']:,}",
-                f"{r['ready']:,} in {r['ready_after']:.0f} s",
-                f"{r['cores']:.3f}",
-                f"{r['redis_cores']:.3f}",
-                f"{r['megabytes']:.0f}",
-                r["connections"],
-                r["writes"],
-                times(r, "wake_ups"),
-                times(r, "recoveries"),
-            )
-            for r in records
-        ),
-    )
-    results.show(
-        (
-            "groups, with bad neighbours",
-            "wake-up, s",
-            "recovery, s",
-            "left to release after the probes",
-            "released in, s",
-        ),
-        (
-            (
-                f"{r['groups']:,}",
-                times(r, "troubled_wake_ups"),
-                times(r, "troubled_recoveries"),
-                f"{r['left_after_probes']:,}",
-                f"{r['released_after']:.0f}",
-            )
-            for r in records
-            if "released_after" in r
-        ),
-    )
+
+def _figure(runs: list[Record], key: str, digits: int) -> str:
+    found = (run[key] for run in runs if key in run)
+    return spread((value for each in found for value in (each if isinstance(each, list) else [each])), digits)
 
 
 main()

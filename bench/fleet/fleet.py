@@ -30,7 +30,7 @@ class Fleet:
 
     def manifests(self, name: str, redis_address: str | None = None) -> list[Manifest]:
         address = redis_address or self.session.stage.redis_address
-        return sides.Settings().manifests(self.side, name, address, self._template)
+        return sides.manifests(self.side, name, address, self._template)
 
     async def _watch(self, path: str) -> None:
         async for _, scaler in self.session.watch(path):

@@ -6,14 +6,15 @@ import signal
 import time
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from typing import Any
 
 from redis.asyncio import Redis
 
 from bench.fleet.fleet import Fleet
 from bench.scaling import kubelet
-from bench.scaling.replay import until
 from bench.scaling.results import Record
 from bench.scaling.stage import GROUP, PODS, STATEFULSETS
+from dev.lab import until
 from dev.redis_server import RedisServer
 
 PROBES = 10
@@ -68,10 +69,9 @@ class Probes:
         """From deleting the pod until another reader has its entry."""
         began = time.monotonic()
         await self._session.api.request("DELETE", f"{PODS}/{name}-0")
-        [(_, [(entry, _)])] = await self._session.redis.xreadgroup(
-            GROUP, f"{name}-0", {name: ">"}, block=50_000
-        )
+        reply: Any = await self._session.redis.xreadgroup(GROUP, f"{name}-0", {name: ">"}, block=50_000)
         took = time.monotonic() - began
+        [(_, [(entry, _)])] = reply
         await self._session.redis.xack(name, GROUP, entry)
         return took
 
@@ -101,11 +101,11 @@ class Probes:
         async def released() -> bool:
             return not await _stranded(redis)
 
-        await until(releasing, "the release to begin")
+        await until(releasing)
         began = time.monotonic()
         woken, recovered = await asyncio.gather(self.wake_ups(wake_ups), recover())
         left = await _stranded(redis)
-        await until(released, "the release to end")
+        await until(released)
         return {
             "troubled_wake_ups": woken,
             "troubled_recoveries": recovered,

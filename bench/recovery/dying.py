@@ -6,6 +6,7 @@ Run as a program, it is a worker that reads only `>`.
 import os
 import signal
 import sys
+from typing import Any
 
 import redis
 
@@ -27,7 +28,8 @@ def work(entry: bytes) -> None:
 if __name__ == "__main__":
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     while True:
-        for _, entries in client.xreadgroup(GROUP, NAME, {STREAM: ">"}, count=10, block=2000):
+        streams: Any = client.xreadgroup(GROUP, NAME, {STREAM: ">"}, count=10, block=2000)
+        for _, entries in streams:
             for entry_id, fields in entries:
                 work(fields[b"id"])
                 client.xack(STREAM, GROUP, entry_id)

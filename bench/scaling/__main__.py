@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import functools
 import gc
+import itertools
 import os
 import random
 import statistics
@@ -14,15 +15,14 @@ import click
 import psutil
 
 from bench.scaling import kubelet, report, results, sides, stage, traces, worker
-from bench.scaling.replay import Player, Run, until
+from bench.scaling.replay import Player, Run
 from bench.scaling.simulator import Simulation, Workload
 from bench.scaling.stage import NAMESPACE, PODS, Stage
 from dev import workloads
 from dev.cluster.base import Manifest
+from dev.lab import until
 
-# An entry takes 0.6 s, and five seconds of one worker's time call for a replica, as in the burst.
 _JOB = 0.6
-_BACKLOG_PER_REPLICA = 8
 _POD_START = 2.4
 
 _AUTOSCALERS = (sides.STREAMHERD, sides.TUNED, sides.DEFAULT)
@@ -94,7 +94,7 @@ def burst(chosen: Sequence[str], runs: int, out: Path, **paths: Path | None) -> 
                 # Timers start when an object is made, so this is what makes each run's phase random.
                 await asyncio.sleep(random.uniform(0, {sides.DEFAULT: 30, sides.TUNED: 15}.get(side, 0)))
                 name = f"lump-{side}-{number}"
-                manifests = sides.Settings().manifests(side, name, on.redis_address, template)
+                manifests = sides.manifests(side, name, on.redis_address, template)
                 run = Run(name, side, manifests, traces.lump(6000, at=0), 0.05, 0, delay=random.random())
                 await player.prepare(run)
                 return run
@@ -108,7 +108,7 @@ def burst(chosen: Sequence[str], runs: int, out: Path, **paths: Path | None) -> 
                 _save(out, run, asked=asked)
                 for manifest in reversed(run.manifests):
                     await session.delete(manifest)
-                await until(no_pods, "the pods to end")
+                await until(no_pods)
 
     with _stage(chosen, paths, nodes=2) as on:
         asyncio.run(measure(on))
@@ -119,10 +119,16 @@ def burst(chosen: Sequence[str], runs: int, out: Path, **paths: Path | None) -> 
 @click.option("--side", "chosen", multiple=True, type=click.Choice(_AUTOSCALERS))
 @click.option("--shape", "shapes", multiple=True, type=click.Choice(tuple(traces.SHAPES)))
 @click.option(
-    "--seed", default=1000, show_default=True, help="The first run's. The policy was tuned below 100."
+    "--seed", default=2000, show_default=True, help="The first run's. The policy was tuned below 100."
 )
-@click.option("--compression", type=click.Choice(["1", "3", "5"]), default="3", show_default=True)
-@click.option("--lag-count", default=_BACKLOG_PER_REPLICA, show_default=True, help="Also backlogPerReplica.")
+@click.option(
+    "--lag-count",
+    "lag_counts",
+    multiple=True,
+    default=(8, 2, 4, 16),
+    show_default=True,
+    help="Tuned KEDA runs with each, and default KEDA with the first.",
+)
 @click.option("--real-pods", is_flag=True, help="Needs a large machine, unless only a few groups run.")
 @_runs
 @_out
@@ -131,35 +137,33 @@ def play_traces(
     chosen: Sequence[str],
     shapes: Sequence[str],
     seed: int,
-    compression: str,
-    lag_count: int,
+    lag_counts: Sequence[int],
     real_pods: bool,
     runs: int,
     out: Path,
     **paths: Path | None,
 ) -> None:
     """Bursts, a ramp, steady load and a daily curve: every side, shape and run at the same time."""
-    chosen, faster = chosen or _AUTOSCALERS, int(compression)
-    if stage.users_cluster() and faster != 1:
-        raise click.UsageError("The HPA's period cannot be changed in your cluster: give --compression 1.")
-    settings, job, seconds = sides.Settings(faster, lag_count), _JOB / faster, traces.LENGTH / faster
+    chosen = chosen or _AUTOSCALERS
+    contenders = [
+        (side, count) for side in chosen for count in lag_counts[: None if side == sides.TUNED else 1]
+    ]
 
     async def measure(on: Stage) -> None:
         template = _template(on) if real_pods else kubelet.unscheduled(_template(on))
-        planned = {}
-        for shape in shapes or traces.SHAPES:
-            for number in range(seed, seed + runs):
-                trace = traces.shaped(shape, number, job_seconds=job, compression=faster)
-                for side in chosen:
-                    name = f"trace-{shape}-{number}-{side}"
-                    manifests = settings.manifests(side, name, on.redis_address, template)
-                    phase = random.uniform(0, 30 / faster)
-                    planned[name] = shape, number, Run(name, side, manifests, trace, job, seconds, phase)
-        everything = [run for _, _, run in planned.values()]
+        planned = []
+        for shape, number in itertools.product(shapes or traces.SHAPES, range(seed, seed + runs)):
+            trace = traces.shaped(shape, number, job_seconds=_JOB)
+            for rank, (side, count) in enumerate(contenders):
+                name = f"trace-{shape}-{number}-{rank}-{side}"
+                manifests = sides.manifests(side, name, on.redis_address, template, count)
+                run = Run(name, side, manifests, trace, _JOB, traces.LENGTH, delay=random.uniform(0, 30))
+                planned.append((run, {"shape": shape, "seed": number, "lag_count": count}))
+        everything = [run for run, _ in planned]
         async with on.connected() as session:
             if not real_pods:
                 program = functools.partial(worker.work, session.redis)
-                session.spawn(kubelet.run_pods(session, program, start_time=_POD_START / faster))
+                session.spawn(kubelet.run_pods(session, program, start_time=_POD_START))
             player = Player(session)
             await asyncio.gather(*map(player.prepare, everything))
             if not real_pods and not stage.users_cluster():
@@ -172,22 +176,21 @@ def play_traces(
         click.echo(
             f"The machine was {psutil.cpu_percent():.0f}% busy; the producer ran {late:.3f} s late (p99)."
         )
-        for shape, number, run in planned.values():
-            _save(out, run, shape=shape, seed=number, compression=faster, simulated=simulate(run))
+        for run, facts in planned:
+            _save(out, run, **facts, simulated=simulate(run))
 
     def simulate(run: Run) -> object:
         if run.side != sides.STREAMHERD:
             return None
-        workload = Workload(job=job, start=_POD_START / faster, obeys_draining=False)
-        outcome = Simulation(settings.autoscaling, workload, run.trace).run(seconds)
+        workload = Workload(job=_JOB, start=_POD_START, obeys_draining=False)
+        outcome = Simulation(sides.OURS, workload, run.trace).run(traces.LENGTH)
         return {
             "p99": outcome.wait(0.99),
             "replica_seconds": outcome.replica_seconds,
             "samples": outcome.samples,
         }
 
-    flags = [*settings.controller_flags, *stage.RAISED_LIMIT]
-    with _stage(chosen, paths, nodes=2 if real_pods else 0, controller_flags=flags) as on:
+    with _stage(chosen, paths, nodes=2 if real_pods else 0, controller_flags=stage.RAISED_LIMIT) as on:
         asyncio.run(measure(on))
     report.traces(out)
 

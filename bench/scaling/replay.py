@@ -4,7 +4,7 @@ import asyncio
 import bisect
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import click
@@ -14,6 +14,7 @@ from bench.scaling.sides import FLOOR, is_ready
 from bench.scaling.stage import GROUP, STATEFULSETS, Session, collection
 from bench.scaling.traces import MAX_REPLICAS, Trace
 from dev.cluster.base import Manifest
+from dev.lab import until
 
 _TICK = 0.05
 _SAMPLE_EVERY = 1.0
@@ -32,14 +33,6 @@ class Run:
     outcome: Outcome = field(default_factory=Outcome)
     drained: float | None = None
     sent: int = 0
-
-
-async def until(check: Callable[[], Awaitable[object]], what: str, timeout: float = 120) -> None:
-    deadline = time.monotonic() + timeout
-    while not await check():
-        if time.monotonic() > deadline:
-            raise click.ClickException(f"Gave up after {timeout:g} s of waiting for {what}")
-        await asyncio.sleep(0.25)
 
 
 class Player:
@@ -67,7 +60,7 @@ class Player:
             return is_ready(await session.api.get(f"{path}/{run.name}") or {})
 
         if run.side != FLOOR:
-            await until(ready, f"{run.name} to be ready")
+            await until(ready)
 
     async def play(self, runs: Sequence[Run]) -> None:
         began = time.monotonic()
@@ -103,7 +96,8 @@ class Player:
     async def _sample(self, runs: Sequence[Run], began: float) -> None:
         pipeline = self._session.redis.pipeline(transaction=False)
         for run in runs:
-            pipeline.xinfo_groups(run.name).llen(f"{run.name}:waits")
+            pipeline.xinfo_groups(run.name)
+            pipeline.llen(f"{run.name}:waits")
         replies = await pipeline.execute()
         now = time.monotonic()
         for run, (group,), done in zip(runs, replies[::2], replies[1::2], strict=True):

@@ -1,4 +1,4 @@
-"""Tables and the plot. Times from compressed traces are scaled back to the trace's own clock."""
+"""Tables and the plot."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -7,7 +7,7 @@ import matplotlib.pyplot as pyplot
 
 from bench.scaling import results, sides
 from bench.scaling.results import Record, spread
-from bench.scaling.traces import SHAPES
+from bench.scaling.traces import SHAPES, ideal_cost
 
 _COLOURS = {
     sides.FLOOR: "#777777",
@@ -35,23 +35,26 @@ def burst(directory: Path) -> None:
 def traces(directory: Path) -> None:
     rows = []
     for shape in SHAPES:
-        by_side = _by_side(results.load(directory, f"trace-{shape}-"))
-        ours = {run["seed"]: run for run in by_side.get(sides.STREAMHERD, [])}
-        if ours:
-            by_side["simulator"] = [run | run["simulated"] for run in ours.values()]
-        for side, runs in by_side.items():
-            pairs = [
-                (ours[run["seed"]], run) for run in runs if run["seed"] in ours and side != sides.STREAMHERD
-            ]
+        contenders: dict[str, list[Record]] = defaultdict(list)
+        for run in results.load(directory, f"trace-{shape}-"):
+            side = run["side"]
+            contenders[side if side == sides.STREAMHERD else f"{side} {run['lag_count']}"].append(run)
+        ours = {run["seed"]: run for run in contenders.get(sides.STREAMHERD, [])}
+        for seed, run in ours.items():
+            contenders["simulator"].append(run | run["simulated"])
+            ideal = ideal_cost(shape, seed, delay=sides.OURS.scale_down_delay.seconds)
+            contenders["ideal"].append(run | {"p99": None, "replica_seconds": ideal})
+        for name, runs in contenders.items():
+            pairs = [(ours[r["seed"]], r) for r in runs if r["seed"] in ours and name != sides.STREAMHERD]
             rows.append(
                 (
                     shape,
-                    side,
-                    spread(run["p99"] * run["compression"] for run in runs),
-                    spread((run["replica_seconds"] * run["compression"] for run in runs), 0),
+                    name,
+                    spread(run["p99"] for run in runs if run["p99"]),
+                    spread((run["replica_seconds"] for run in runs), 0),
                     spread((run["work_seconds"] / run["replica_seconds"] * 100 for run in runs), 0),
                     *(
-                        spread((one[figure] / other[figure] for one, other in pairs), 2) if pairs else ""
+                        spread((one[figure] / other[figure] for one, other in pairs if other[figure]), 2)
                         for figure in ("p99", "replica_seconds")
                     ),
                 )
@@ -72,9 +75,8 @@ def plot(directory: Path, file: Path) -> None:
     for (title, records), (backlog, replicas) in zip(panels.items(), axes, strict=True):
         for side, (run, *_) in reversed(_by_side(records).items()):
             at, waiting, size = zip(*run["samples"], strict=True)
-            seconds = [moment * run.get("compression", 1) for moment in at]
-            backlog.plot(seconds, waiting, color=_COLOURS[side], linewidth=1.2, label=side)
-            replicas.step(seconds, size, where="post", color=_COLOURS[side], linewidth=1.2)
+            backlog.plot(at, waiting, color=_COLOURS[side], linewidth=1.2, label=side)
+            replicas.step(at, size, where="post", color=_COLOURS[side], linewidth=1.2)
         backlog.set(title=f"{title}: backlog", xlabel="seconds")
         replicas.set(title=f"{title}: replicas", xlabel="seconds", ylim=(0, 17), yticks=range(0, 17, 4))
     lines = {line.get_label(): line for backlog, _ in axes for line in backlog.lines}

@@ -28,6 +28,8 @@ def load(directory: Path, prefix: str) -> list[Record]:
 def spread(values: Iterable[float], digits: int = 1) -> str:
     """The median and the range."""
     ordered = sorted(values)
+    if not ordered:
+        return ""
     low, middle, high = (f"{v:,.{digits}f}" for v in (ordered[0], statistics.median(ordered), ordered[-1]))
     return f"{middle} ({low} to {high})" if len(ordered) > 1 else middle
 

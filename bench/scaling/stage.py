@@ -20,6 +20,7 @@ from dev.cluster.base import Manifest
 from dev.images import EXAMPLES
 from dev.shell import ROOT
 from streamherd.kube.client import KubeClient
+from streamherd.streams.tasks import end
 
 NAMESPACE = "bench-scaling"
 GROUP = "workers"
@@ -54,11 +55,7 @@ class Stage:
             try:
                 yield session
             finally:
-                # Again and again, because redis-py can swallow a cancellation that comes with a reply.
-                while session.background:
-                    for task in session.background:
-                        task.cancel()
-                    await asyncio.wait(session.background, timeout=1)
+                await end(*session.background, patience=1)
                 await api.close()
 
 

@@ -60,7 +60,22 @@ def _daily(chance: random.Random) -> Curve:
 SHAPES = {"bursts": _bursts, "ramp": _ramp, "steady": _steady, "daily": _daily}
 
 
-def shaped(shape: str, seed: int, *, job_seconds: float, compression: float = 1) -> Trace:
-    """A quarter of an hour of a shape, played `compression` times faster, for jobs of that real length."""
-    curve = SHAPES[shape](random.Random(f"{shape} {seed}"))
-    return poisson(lambda at: curve(at * compression) / job_seconds, LENGTH / compression, seed)
+def _curve(shape: str, seed: int) -> Curve:
+    return SHAPES[shape](random.Random(f"{shape} {seed}"))
+
+
+def shaped(shape: str, seed: int, *, job_seconds: float) -> Trace:
+    """A quarter of an hour of a shape."""
+    curve = _curve(shape, seed)
+    return poisson(lambda at: curve(at) / job_seconds, LENGTH, seed)
+
+
+def ideal_cost(shape: str, seed: int, *, delay: float) -> float:
+    """Replica-seconds of a scaler that knows the load and keeps none spare, but honours the delay."""
+    curve, size, needed_at, cost = _curve(shape, seed), 0, 0, 0
+    for second in range(round(LENGTH)):
+        need = math.ceil(curve(second))
+        if need >= size or second - needed_at >= delay:
+            size, needed_at = need, second
+        cost += size
+    return cost

@@ -14,7 +14,8 @@ async def work(redis: Redis, env: Mapping[str, str], stop: asyncio.Event) -> Non
     stream, group, name = env["STREAM_NAME"], env["CONSUMER_GROUP"], env["CONSUMER_NAME"]
     read = ("XREADGROUP", "GROUP", group, name, "COUNT", 1, "BLOCK", 500, "STREAMS", stream, ">")
     # A bare connection, and each acknowledgement sent with the next read: hundreds of these share a core.
-    connection = await redis.connection_pool.get_connection()
+    pool: Any = redis.connection_pool
+    connection = await pool.get_connection()
 
     async def call(*commands: tuple[Any, ...]) -> Any:
         await connection.send_packed_command(connection.pack_commands(commands))
@@ -30,7 +31,7 @@ async def work(redis: Redis, env: Mapping[str, str], stop: asyncio.Event) -> Non
             finish = [("RPUSH", f"{stream}:waits", waited), ("XACK", stream, group, entry)]
     if finish:
         await call(*finish)
-    await redis.connection_pool.release(connection)
+    await pool.release(connection)
 
 
 async def main() -> None:

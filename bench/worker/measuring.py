@@ -30,7 +30,7 @@ class Track:
             first, began = self._wait(process, self._acknowledged), time.monotonic()
             while (done := self._acknowledged()) < length and time.monotonic() - began < seconds:
                 time.sleep(0.02)
-            return (done - first) / (time.monotonic() - began)
+            return int(done - first) / (time.monotonic() - began)
 
     def delays(self, contender: str, count: int, gaps: random.Random) -> list[float]:
         """Milliseconds from just before each XADD to the handler, with the worker idle in between."""

@@ -3,6 +3,7 @@
 import asyncio
 import json
 from collections.abc import Callable
+from typing import Any
 
 from redis import Redis
 
@@ -30,7 +31,7 @@ def _taskiq() -> dict[str, str]:
     return {"data": json.dumps(task)}
 
 
-FORMATS: dict[str, Callable[[], dict]] = {
+FORMATS: dict[str, Callable[[], dict[Any, Any]]] = {
     "plain": lambda: {"data": json.dumps(DOCUMENT)},
     "numbered": lambda: {"data": json.dumps(DOCUMENT)},
     "flat": lambda: DOCUMENT,

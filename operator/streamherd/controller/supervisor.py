@@ -1,6 +1,7 @@
 """Keeps one reconciler running for each resource, for as long as this process leads."""
 
 import asyncio
+import contextvars
 import logging
 
 from pydantic import ValidationError
@@ -11,6 +12,7 @@ from streamherd.controller.leadership import Leadership
 from streamherd.controller.reconciler import Reconciler
 from streamherd.kube.client import KubeError
 from streamherd.kube.inventory import Key, Resource
+from streamherd.streams.tasks import end
 
 logger = logging.getLogger(__name__)
 
@@ -50,7 +52,7 @@ class Supervisor:
             finally:
                 health.rest("supervisor")
                 self._active = health.leading = False
-                await self._stop_all()
+                await end(*self._tasks, patience=1)
 
     async def keep_in_sync(self) -> None:
         while True:
@@ -88,7 +90,9 @@ class Supervisor:
 
     def _start(self, key: Key, resource: StreamConsumerGroup) -> Reconciler:
         reconciler = self._reconcilers[key] = Reconciler(self._context, key, resource)
-        task = asyncio.create_task(reconciler.run(), name="/".join(key))
+        # kopf's handler may be our caller, and its context would keep the whole event for as long as we run.
+        clean = contextvars.Context()
+        task = asyncio.create_task(reconciler.run(), name="/".join(key), context=clean)
         self._tasks.add(task)
 
         def finished(task: asyncio.Task[None]) -> None:
@@ -99,15 +103,8 @@ class Supervisor:
                 logger.error("The loop of %s failed", task.get_name(), exc_info=task.exception())
                 asyncio.get_running_loop().call_later(_RETRY_EVERY, self._changed, key)
 
-        task.add_done_callback(finished)
+        task.add_done_callback(finished, context=clean)
         return reconciler
-
-    async def _stop_all(self) -> None:
-        # Again and again, because redis-py can lose a cancellation; but slowly, to leave time for clean-up.
-        while self._tasks:
-            for task in self._tasks:
-                task.cancel()
-            await asyncio.wait(self._tasks, timeout=1)
 
 
 def _parse(key: Key, body: Resource) -> StreamConsumerGroup | None:
