@@ -1,4 +1,3 @@
-# Python 3.12, since 3.13 refuses the certificate authorities of some older clusters.
 ARG BASE_IMAGE=python:3.12-slim
 
 FROM ${BASE_IMAGE} AS build

@@ -12,8 +12,9 @@ from streamherd.api.problem import Problem
 from streamherd.controller.hosts import Hosts, Locator
 from streamherd.policy.egress import Egress
 from streamherd.streams import durability
-from streamherd.streams.connection import REDIS_ERRORS, connect, explain
+from streamherd.streams.connection import connect
 from streamherd.streams.endpoint import Endpoint, Sentinels, Tls
+from streamherd.streams.errors import REDIS_ERRORS, explain
 from streamherd.streams.group import Group
 
 

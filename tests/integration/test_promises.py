@@ -42,7 +42,6 @@ class Herd(RuleBasedStateMachine):
                 name=name,
                 uid=name,
                 ordinal=ordinal,
-                created_at=0,
                 reported_state=WorkerState.READY,
                 running_since=1,
                 process="0",

@@ -21,7 +21,6 @@ RUNNING = Pod(
     name="w-0",
     uid="a",
     ordinal=0,
-    created_at=NOW - 100,
     reported_state=WorkerState.READY,
     running_since=NOW - 99,
     process="a/0",
@@ -83,7 +82,7 @@ def test_a_force_deleted_pods_process_is_given_time_to_end():
 
 
 def test_an_operator_that_was_away_goes_by_the_pods_timestamps():
-    assert follow(None, RUNNING, NOW).forerunner_ended_by == RUNNING.created_at + CLOCK_ALLOWANCE
+    assert follow(None, RUNNING, NOW).forerunner_ended_by == RUNNING.forerunner_ended_at + CLOCK_ALLOWANCE
 
 
 def test_a_draining_pod_is_left_alone():

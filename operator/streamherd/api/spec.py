@@ -9,6 +9,8 @@ from streamherd.api.model import Model, keyed_by, rules
 
 MAX_STREAMS = 32
 MAX_REPLICAS = 10_000
+DEFAULT_GRACE_PERIOD = 30
+START_PATTERN = "Beginning|End|[$]|[0-9]{1,19}(-[0-9]{1,19})?"
 
 _NO_STRAY_SPACE = (
     "self == self.trim() && !self.matches('[[:cntrl:]]')",
@@ -129,6 +131,12 @@ class PodTemplate(Model):
     spec: dict[str, Any]
     """An ordinary pod spec. What the API server rejects in it shows in the Stalled condition."""
 
+    @property
+    def grace_period_seconds(self) -> int:
+        written = self.spec.get("terminationGracePeriodSeconds")
+        # Anything but a number is for the API server to reject, in its own words.
+        return written if isinstance(written, int) else DEFAULT_GRACE_PERIOD
+
 
 class Autoscaling(Model):
     model_config = ConfigDict(
@@ -183,6 +191,11 @@ class Retry(Model):
     backoff: Backoff = Field(default_factory=Backoff)
     """The waits between attempts, each varied by 20%."""
 
+    @property
+    def limit(self) -> int | None:
+        """The attempts after which we give an entry up, if that is ours to do."""
+        return self.max_attempts if self.managed_by == "Streamherd" else None
+
 
 class DeadLetter(Model):
     stream: RedisName | None = None
@@ -235,7 +248,7 @@ class Spec(Model):
         max_length=41,
         json_schema_extra=rules(
             (
-                "self.matches('^(Beginning|End|[$]|[0-9]{1,19}(-[0-9]{1,19})?)$')",
+                f"self.matches('^({START_PATTERN})$')",
                 "must be Beginning, End or an entry id such as 1700000000000-0",
             )
         ),

@@ -125,5 +125,9 @@ class Status(Model):
     conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
     """Ready is always present. Reconciling, Stalled and the warnings appear while they are true."""
 
+    @property
+    def ready(self) -> bool:
+        return any((each.type, each.status) == ("Ready", "True") for each in self.conditions)
+
     def condition(self, type: str) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == type), None)

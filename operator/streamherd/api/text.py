@@ -1,4 +1,4 @@
-"""Bytes from Redis, made safe to show."""
+"""Values as people read them, with bytes from Redis made safe to show."""
 
 
 def printable(value: bytes | str, limit: int = 120) -> str:
@@ -17,6 +17,10 @@ def counted(number: int, one: str, many: str | None = None) -> str:
 
 def entries(number: int) -> str:
     return counted(number, "entry", "entries")
+
+
+def two_digits(value: float) -> float:
+    return float(f"{value:.2g}")
 
 
 def lasting(seconds: float) -> str:

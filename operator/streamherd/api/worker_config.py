@@ -4,7 +4,7 @@ from pydantic import Field
 
 from streamherd.api.duration import PositiveDuration
 from streamherd.api.model import Model
-from streamherd.api.spec import Retry
+from streamherd.api.spec import DEFAULT_GRACE_PERIOD, Retry
 
 VARIABLE = "STREAMHERD_CONFIG"
 
@@ -18,4 +18,4 @@ class WorkerConfig(Model):
     streams: list[WeightedStream] = Field(default_factory=list)
     retry: Retry = Field(default_factory=Retry)
     max_entry_age: PositiveDuration | None = None
-    grace_period_seconds: int = 30
+    grace_period_seconds: int = DEFAULT_GRACE_PERIOD

@@ -76,7 +76,7 @@ async def _bare(target: Target, url: str, silent_after: float) -> Reports:
 
 async def _one(cluster: "Cluster", group: StreamConsumerGroup, silent_after: float) -> list[Finding]:
     from streamherd.cli.operator_link import OperatorLink
-    from streamherd.kube.paths import PODS, Kind
+    from streamherd.kube.paths import AUTOSCALERS, PODS
 
     name, namespace = group.metadata.name, group.metadata.namespace
     try:
@@ -90,9 +90,7 @@ async def _one(cluster: "Cluster", group: StreamConsumerGroup, silent_after: flo
             return told
         return [*told, Finding("reachable", "failure", "Redis could not be examined.", problem.message)]
     pods = await cluster.api.list(PODS.path(namespace), metadata_only=True)
-    scalers = await cluster.list_if_allowed(
-        Kind("autoscaling", "v2", "horizontalpodautoscalers").path(namespace)
-    )
+    scalers = await cluster.list_if_allowed(AUTOSCALERS.path(namespace))
     patient = Patient(
         seen=seen,
         durability=durability,

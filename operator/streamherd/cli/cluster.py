@@ -16,9 +16,7 @@ from streamherd.api.resource import StreamConsumerGroup
 from streamherd.cli.options import Target
 from streamherd.kube.client import Json, KubeClient, KubeError, in_cluster
 from streamherd.kube.kubeconfig import read_kubeconfig
-from streamherd.kube.paths import PODS, RESOURCES, Kind
-
-DEPLOYMENTS = Kind("apps", "v1", "deployments")
+from streamherd.kube.paths import PODS, RESOURCES
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
 _REASONS = {0: "ApiServerUnreachable", 401: "Forbidden", 403: "Forbidden", 404: "NotFound"}
@@ -109,7 +107,7 @@ async def connected(target: Target) -> AsyncIterator[Cluster]:
             "InvalidKubeconfig", "No cluster is chosen. Set KUBECONFIG, or give --kubeconfig or --context."
         )
     try:
-        api = await KubeClient.connect(config.paths, config.context)
+        api = await KubeClient.with_kubeconfig(config if config.paths else None)
         try:
             yield Cluster(api, target.namespace or namespace, target)
         finally:

@@ -50,13 +50,13 @@ def suggestions(what: str, target: Target) -> list[str]:
 
 
 async def _names(what: str, target: Target) -> list[str]:
-    from streamherd.cli.cluster import DEPLOYMENTS, connected
+    from streamherd.cli.cluster import connected
     from streamherd.kube.kubeconfig import read_kubeconfig
-    from streamherd.kube.paths import RESOURCES
+    from streamherd.kube.paths import DEPLOYMENTS, NAMESPACES, RESOURCES
 
     if what == "contexts":
         return list(read_kubeconfig(target.kubeconfig, target.context).namespaces)
     async with connected(target) as cluster:
         kind = DEPLOYMENTS if what == "deployments" else RESOURCES
-        path = "/api/v1/namespaces" if what == "namespaces" else kind.path(cluster.namespace)
+        path = NAMESPACES.path() if what == "namespaces" else kind.path(cluster.namespace)
         return [item["metadata"]["name"] for item in await cluster.api.list(path, metadata_only=True)]

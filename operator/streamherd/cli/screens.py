@@ -39,13 +39,8 @@ def new_history() -> History:
     return deque(maxlen=120)
 
 
-def is_ready(group: StreamConsumerGroup) -> bool:
-    ready = group.status.condition("Ready")
-    return ready is not None and ready.status == "True"
-
-
 def is_well(group: StreamConsumerGroup) -> bool:
-    return is_ready(group) and not entries_in_trouble(group)
+    return group.status.ready and not entries_in_trouble(group)
 
 
 def staleness(problem: Problem) -> str:
@@ -75,7 +70,7 @@ def summary(group: StreamConsumerGroup) -> dict[str, Any]:
     return {
         "namespace": group.metadata.namespace,
         "name": group.metadata.name,
-        "ready": is_ready(group),
+        "ready": group.status.ready,
         "status": group.status.model_dump(exclude_none=True),
     }
 
@@ -222,10 +217,7 @@ def _flow(status: Status) -> list[Line]:
                 "Pending",
                 f"{cell(status.pending)} with workers" + "".join(f", {n:,} {what}" for n, what in later if n),
             ),
-            (
-                "Rates",
-                flow,
-            ),
+            ("Rates", flow),
         ]
     )
 

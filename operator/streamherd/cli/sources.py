@@ -37,8 +37,9 @@ class Source:
 @asynccontextmanager
 async def bare_redis(url: str) -> AsyncIterator["Client"]:
     """The password and the rest come from the variables that workers read. Errors become Problems."""
-    from streamherd.streams.connection import REDIS_ERRORS, connect, explain
+    from streamherd.streams.connection import connect
     from streamherd.streams.endpoint import Endpoint
+    from streamherd.streams.errors import REDIS_ERRORS, explain
 
     endpoint = Endpoint.from_environment({**os.environ, "REDIS_URL": url})
     client = connect(endpoint, max_connections=4, socket_timeout=10)

@@ -21,7 +21,7 @@ from streamherd.api.problem import Problem
 from streamherd.api.resource import Metadata
 from streamherd.kube.client import KubeClient, KubeError
 from streamherd.kube.paths import RESOURCES
-from streamherd.streams.connection import REDIS_ERRORS, explain
+from streamherd.streams.errors import REDIS_ERRORS, explain
 from streamherd.streams.group import Group
 from streamherd.streams.inspection import OPERATIONS
 

@@ -13,7 +13,7 @@ from streamherd.controller.keeper import Keeper
 from streamherd.kube.events import Event
 from streamherd.policy.redelivery import Claims, Redelivery
 from streamherd.policy.view import SUSPECTS
-from streamherd.streams.connection import explain
+from streamherd.streams.errors import explain
 from streamherd.streams.group import Progress
 
 ENTRIES_HELD = "EntriesHeld"

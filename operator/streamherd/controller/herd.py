@@ -26,8 +26,8 @@ from streamherd.kube.inventory import Key
 from streamherd.policy import narration, ownership
 from streamherd.policy.summary import StreamFigures
 from streamherd.streams import retention
-from streamherd.streams.connection import REDIS_ERRORS, explain
 from streamherd.streams.endpoint import Endpoint
+from streamherd.streams.errors import REDIS_ERRORS, explain
 from streamherd.streams.pulse import Rest
 
 # Should the operator stop, drained workers go back to work after this long.

@@ -14,6 +14,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from streamherd.kube.client import KubeClient, KubeError
+from streamherd.kube.paths import LEASES
 
 logger = logging.getLogger(__name__)
 
@@ -39,7 +40,7 @@ class Leadership:
         """No two living processes may share an `identity`. With a pod's name, a restarted container
         resumes at once."""
         self._api = api
-        self._leases = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._leases = LEASES.path(namespace)
         self._name = name
         self._identity = identity
         self._timing = timing or Timing()

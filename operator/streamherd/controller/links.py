@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 
 from streamherd.api.problem import Problem
 from streamherd.streams import durability
-from streamherd.streams.connection import REDIS_ERRORS, connect
+from streamherd.streams.connection import connect
 from streamherd.streams.endpoint import Endpoint
+from streamherd.streams.errors import REDIS_ERRORS
 from streamherd.streams.pulse import Rest, stirred
 from streamherd.streams.tasks import end
 

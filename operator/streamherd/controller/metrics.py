@@ -17,7 +17,8 @@ from prometheus_client.registry import Collector
 from streamherd.api.status import Totals
 from streamherd.api.text import printable
 from streamherd.controller.health import Health
-from streamherd.controller.report import Key, Report
+from streamherd.controller.report import Report
+from streamherd.kube.inventory import Key
 from streamherd.policy.consumers import merged_consumers
 from streamherd.policy.view import Consumer
 
@@ -30,13 +31,8 @@ _ERROR_SOURCES = ("redis", "kubernetes", "internal")
 _Gauges = Mapping[str, tuple[str, Callable[[Report], float | None]]]
 
 
-def _ready(report: Report) -> bool:
-    condition = report.status.condition("Ready")
-    return condition is not None and condition.status == "True"
-
-
 _ALWAYS: _Gauges = {
-    "group_ready": ("1 while Redis answers and the wanted pods are ready.", _ready),
+    "group_ready": ("1 while Redis answers and the wanted pods are ready.", lambda r: r.status.ready),
     "redis_up": ("1 while the operator can read the group in Redis.", lambda r: bool(r.views)),
     "desired_replicas": ("Worker pods that are wanted.", lambda r: r.status.desired_replicas),
     "ready_replicas": ("Worker pods that are ready.", lambda r: r.status.ready_replicas),

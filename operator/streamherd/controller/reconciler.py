@@ -25,7 +25,8 @@ from streamherd.kube.events import Event
 from streamherd.kube.inventory import Key
 from streamherd.policy import ownership, workers
 from streamherd.policy.scaling import WorkerState
-from streamherd.streams.connection import REDIS_ERRORS, explain
+from streamherd.streams.errors import REDIS_ERRORS, explain
+from streamherd.streams.tasks import sleep_until
 
 logger = logging.getLogger(__name__)
 
@@ -67,9 +68,7 @@ class Reconciler:
                 context.health.beat(loop, within=600)
                 wait = await self._guarded_pass()
                 context.health.rest(loop)
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(wait):
-                        await self._woken.wait()
+                await sleep_until(self._woken, at_most=wait)
             self._herd.rise()
             await self._publisher.close()
             self._withdraw_report()

@@ -5,10 +5,7 @@ from dataclasses import dataclass, field
 
 from streamherd.api.spec import Spec
 from streamherd.api.status import Status
-from streamherd.kube.inventory import Key
 from streamherd.policy.view import GroupView
-
-__all__ = ["Key", "Report"]
 
 
 @dataclass(frozen=True, slots=True)

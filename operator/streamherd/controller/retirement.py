@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
 
 from streamherd.api.problem import Problem
 from streamherd.api.resource import StreamConsumerGroup
@@ -13,7 +12,8 @@ from streamherd.kube import children
 from streamherd.kube.client import KubeError
 from streamherd.kube.inventory import Key
 from streamherd.kube.paths import PODS, RESOURCES
-from streamherd.streams.connection import REDIS_ERRORS, explain
+from streamherd.streams.errors import REDIS_ERRORS, explain
+from streamherd.streams.tasks import sleep_until
 
 logger = logging.getLogger(__name__)
 
@@ -43,8 +43,7 @@ async def retire(
                     "The group is left in Redis: %s", cause, extra={"namespace": key[0], "resource": key[1]}
                 )
             return
-        with suppress(TimeoutError):
-            await asyncio.wait_for(woken.wait(), _RETRY_EVERY)
+        await sleep_until(woken, at_most=_RETRY_EVERY)
 
 
 async def _attempt(context: Context, key: Key, resource: StreamConsumerGroup, herd: Herd) -> bool:

@@ -10,8 +10,9 @@ from streamherd.api import access
 from streamherd.controller import metrics
 from streamherd.controller.admin import Admin, OpenGroups
 from streamherd.controller.health import Health
-from streamherd.controller.report import Key, Report
+from streamherd.controller.report import Report
 from streamherd.kube.client import KubeClient
+from streamherd.kube.inventory import Key
 
 
 async def serve(

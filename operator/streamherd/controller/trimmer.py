@@ -9,7 +9,7 @@ from redis.exceptions import ResponseError
 from streamherd.api.problem import Problem
 from streamherd.api.spec import Retention
 from streamherd.controller.findings import Findings, Slice
-from streamherd.streams.connection import explain
+from streamherd.streams.errors import explain
 from streamherd.streams.group import Group
 from streamherd.streams.retention import Trimmed
 

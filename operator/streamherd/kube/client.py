@@ -13,7 +13,7 @@ from kubernetes.aio import config
 from kubernetes.aio.client import ApiClient, Configuration
 
 from streamherd.api.names import MANAGER
-from streamherd.kube.kubeconfig import read_kubeconfig
+from streamherd.kube.kubeconfig import Kubeconfig, read_kubeconfig
 
 Json = dict[str, Any]
 
@@ -44,17 +44,21 @@ class KubeClient:
         self._api = ApiClient(configuration)
 
     @classmethod
-    async def connect(cls, kubeconfig: str | Path | None = None, context: str | None = None) -> Self:
+    async def connect(cls, kubeconfig: str | Path | None = None) -> Self:
         """Use the kubeconfig that is named, else a pod's own account, else kubectl's default."""
+        own_account = in_cluster() and not (kubeconfig or os.environ.get("KUBECONFIG"))
+        return await cls.with_kubeconfig(None if own_account else read_kubeconfig(kubeconfig, None))
+
+    @classmethod
+    async def with_kubeconfig(cls, chosen: Kubeconfig | None) -> Self:
+        """With none, a pod's own account is used."""
         # Python 3.13's strict checks reject the authorities of older managed clusters, which kubectl accepts.
         configuration = Configuration()
         configuration.disable_strict_ssl_verification = True
-        kubeconfig = kubeconfig or os.environ.get("KUBECONFIG")
         try:
-            if in_cluster() and not kubeconfig:
+            if chosen is None:
                 config.load_incluster_config(client_configuration=configuration)
             else:
-                chosen = read_kubeconfig(kubeconfig, context)
                 await config.load_kube_config(chosen.paths, chosen.context, configuration)
         except config.ConfigException as error:
             raise KubeError(0, f"No usable kubeconfig: {error}") from error

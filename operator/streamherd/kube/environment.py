@@ -21,7 +21,7 @@ def variables(spec: Spec, endpoint: Endpoint) -> list[Json]:
         streams=[worker_config.WeightedStream(name=each.name, weight=each.weight) for each in spec.streams],
         retry=spec.retry,
         max_entry_age=spec.recovery.max_entry_age,
-        grace_period_seconds=_grace_period(spec),
+        grace_period_seconds=spec.template.grace_period_seconds,
     )
     values = {
         "STREAM_NAME": spec.streams[0].name,
@@ -33,12 +33,6 @@ def variables(spec: Spec, endpoint: Endpoint) -> list[Json]:
     }
     name = {"name": "CONSUMER_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
     return [name, *(_variable(name, value) for name, value in values.items() if value)]
-
-
-def _grace_period(spec: Spec) -> int:
-    written = spec.template.spec.get("terminationGracePeriodSeconds")
-    # Anything but a number is for the API server to reject, in its own words.
-    return written if isinstance(written, int) else 30
 
 
 def _redis_values(redis: RedisSpec, endpoint: Endpoint) -> dict[str, str | SecretKey | None]:

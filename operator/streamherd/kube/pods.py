@@ -50,7 +50,6 @@ def parse_pod(pod: Json) -> Pod:
         name=metadata["name"],
         uid=metadata["uid"],
         ordinal=int(metadata["name"].rpartition("-")[2]),
-        created_at=created_at,
         reported_state=reported_state,
         trouble=trouble,
         running_since=running_since,

@@ -239,7 +239,7 @@ def _server(patient: Patient, prefix: str, fine: str) -> Iterator[Verdict]:
 def _retry_limit(patient: Patient) -> Iterator[Verdict]:
     retry = patient.resource and patient.resource.spec.retry
     most = max(stream.most_deliveries for stream in patient.seen.streams)
-    if retry and retry.managed_by == "Streamherd":
+    if retry and retry.limit:
         if retry.max_attempts > MANY_ATTEMPTS:
             message = f"A poison entry is tried {retry.max_attempts:,} times."
             yield Verdict("warning", message, "Lower retry.maxAttempts; dead letters can be replayed.")
@@ -313,8 +313,7 @@ def _grace_period(patient: Patient) -> Iterator[Verdict]:
         yield Verdict("unknown", f"Pods cannot be seen from Redis.{holds}", remedy)
         return
     spec, rates = patient.resource.spec, patient.resource.status.rates
-    written = spec.template.spec.get("terminationGracePeriodSeconds")
-    grace = written if isinstance(written, int) else 30
+    grace = spec.template.grace_period_seconds
     longest = max(longest, 1 / rates.per_worker if rates and rates.per_worker else 0)
     containers = [each for each in spec.template.spec.get("containers") or () if isinstance(each, dict)]
     worker = next((each for each in containers if spec.worker_container in (None, each.get("name"))), {})

@@ -1,5 +1,6 @@
 """What a worker pod says about the processes that have borne its name. Times are seconds since the epoch."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from streamherd.policy.scaling import WorkerState
@@ -16,7 +17,6 @@ class Pod:
     name: str
     uid: str
     ordinal: int
-    created_at: float
     reported_state: WorkerState
     trouble: str = ""
     """Why it is not ready, in Kubernetes's words."""
@@ -38,6 +38,11 @@ class Pod:
     def state(self, now: float) -> WorkerState:
         overdue = self.deletion_deadline is not None and now > self.deletion_deadline + DELETION_ALLOWANCE
         return WorkerState.LOST if overdue else self.reported_state
+
+
+def longest_running(pods: Iterable[Pod], now: float) -> float:
+    """For how many seconds the oldest worker process has run."""
+    return now - min((pod.running_since or now for pod in pods), default=now)
 
 
 def follow(previous: Pod | None, seen: Pod, now: float) -> Pod:

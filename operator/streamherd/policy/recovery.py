@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from streamherd.api.spec import Recovery
-from streamherd.policy.pods import Pod
+from streamherd.policy.pods import Pod, longest_running
 from streamherd.policy.release import Blame, Release
 from streamherd.policy.scaling import WorkerState
 from streamherd.policy.view import Consumer, GroupView
@@ -51,7 +51,7 @@ class Situation:
 
     @cached_property
     def oldest_worker_age(self) -> float:
-        return self.now - min((pod.running_since or self.now for pod in self.pods.values()), default=self.now)
+        return longest_running(self.pods.values(), self.now)
 
 
 @dataclass(slots=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from streamherd.api import status
-from streamherd.api.text import printable
+from streamherd.api.text import printable, two_digits
 from streamherd.policy.consumers import merged_consumers
 from streamherd.policy.pods import Pod
 from streamherd.policy.recovery import pod_name_of
@@ -64,7 +64,7 @@ def load(
 
 def _roughly(value: float) -> float:
     """Two digits, so that noise and the mere passing of time cause few writes."""
-    return float(f"{value:.2g}") if value >= 0.005 else 0
+    return two_digits(value) if value >= 0.005 else 0
 
 
 def figures(
@@ -92,7 +92,7 @@ def figures(
         "rates": status.Rates(
             arrivals=_roughly(rates.arrivals),
             completions=_roughly(rates.completions),
-            per_worker=rates.per_worker and float(f"{rates.per_worker:.2g}"),
+            per_worker=rates.per_worker and two_digits(rates.per_worker),
         ),
         "consumers": [
             status.ConsumerStatus(name=printable(each.name), pending=each.pending, state=state(each.name))

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 
 from streamherd.api.problem import Problem
 from streamherd.api.text import counted, printable
-from streamherd.policy.pods import Pod
+from streamherd.policy.pods import Pod, longest_running
 from streamherd.policy.recovery import pod_name_of
 from streamherd.policy.scaling import WorkerState
 from streamherd.policy.view import GroupView
@@ -55,7 +55,7 @@ def foreign_names(
     resource: str, views: Iterable[GroupView], pods: Mapping[str, Pod], strangers: Set[bytes], now: float
 ) -> Problem | None:
     """Our workers have run for a while, yet only other names have read since they started."""
-    age = now - min((pod.running_since or now for pod in pods.values()), default=now)
+    age = longest_running(pods.values(), now)
     consumers = [consumer for view in views for consumer in view.consumers if consumer.silent_for < age]
     if age < 5 or any(pod_name_of(consumer.name, resource) for consumer in consumers):
         return None

@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from streamherd.api.inspection import Letter, LetterFilter, LetterPage, LetterQuestion, LetterRange
 from streamherd.streams.group import Group
-from streamherd.streams.keys import default_dead_letter_stream
 
 SLICE_SECONDS = 0.5
 """How long one question is worked on. The asker then shows progress, and asks again."""
@@ -75,8 +74,7 @@ class DeadLetters:
     def __init__(self, groups: Sequence[Group]) -> None:
         self._first = groups[0]
         self._by_stream = {group.keys.stream: group for group in groups}
-        keys = self._first.keys
-        self._may_be_shared = keys.dead_letters != default_dead_letter_stream(keys.stream, keys.group)
+        self._may_be_shared = not self._first.keys.owns_dead_letters
 
     async def range(self) -> LetterRange:
         client, key = self._first.client, self._first.keys.dead_letters

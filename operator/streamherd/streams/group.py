@@ -38,8 +38,8 @@ class Rules:
             "factor": backoff.factor,
             "longest": _milliseconds(backoff.max.seconds),
         }
-        if self.retry.managed_by == "Streamherd":
-            rules["max_attempts"] = self.retry.max_attempts
+        if self.retry.limit:
+            rules["max_attempts"] = self.retry.limit
         if self.max_entry_age:
             rules["max_age"] = _milliseconds(self.max_entry_age.seconds)
         return json.dumps(rules)

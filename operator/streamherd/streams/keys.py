@@ -48,6 +48,11 @@ class GroupKeys:
     group: bytes
     dead_letters: bytes
 
+    @property
+    def owns_dead_letters(self) -> bool:
+        """Other resources may write to a dead-letter stream that the user named."""
+        return self.dead_letters == default_dead_letter_stream(self.stream, self.group)
+
     def key(self, purpose: bytes) -> bytes:
         return b"%s%s:%s:%s" % (_PREFIX, _located(self.stream), _escaped(self.group), purpose)
 

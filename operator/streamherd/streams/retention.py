@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from streamherd.policy.retention import Wish, cuts
 from streamherd.streams.connection import Client
-from streamherd.streams.keys import GroupKeys, default_dead_letter_stream, stream_key
+from streamherd.streams.keys import GroupKeys, stream_key
 from streamherd.streams.scripts import script
 
 SETTLING_SECONDS = 3.0
@@ -34,9 +34,9 @@ async def trim_dead_letters(
 ) -> Trimmed:
     """With neither limit, the dead letters are kept, also from other resources that write to that stream."""
     wish = Wish(above_length, after_seconds)
-    unshared = keys.dead_letters == default_dead_letter_stream(keys.stream, keys.group)
+    withdrawn = wish == Wish() and keys.owns_dead_letters
     who = b"%s on %s" % (keys.group, keys.stream)
-    return await _trim(client, keys, keys.dead_letters, who, None if wish == Wish() and unshared else wish)
+    return await _trim(client, keys, keys.dead_letters, who, None if withdrawn else wish)
 
 
 async def _trim(client: Client, keys: GroupKeys, target: bytes, who: bytes, wish: Wish | None) -> Trimmed:

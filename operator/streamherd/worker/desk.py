@@ -10,7 +10,6 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from time import monotonic
-from typing import Any
 
 from streamherd.worker.failures import HandlerTimeout, Unfinished
 from streamherd.worker.message import Message
@@ -27,7 +26,7 @@ class Job:
     """None if the handler was never called."""
     started: float
 
-    def __init__(self, source: Source, messages: list[Message[Any]], fetched: float) -> None:
+    def __init__(self, source: Source, messages: list[Message], fetched: float) -> None:
         self.source = source
         self.messages = messages
         self.fetched = fetched

@@ -8,7 +8,8 @@ from contextlib import AsyncExitStack, suppress
 from time import monotonic
 
 from streamherd.api.problem import Problem
-from streamherd.streams.connection import REDIS_ERRORS, connect, explain
+from streamherd.streams.connection import connect
+from streamherd.streams.errors import REDIS_ERRORS, explain
 from streamherd.streams.tasks import end
 from streamherd.worker.desk import Desk
 from streamherd.worker.fetcher import Fetcher

@@ -5,7 +5,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from streamherd.policy.release import Blame
-from streamherd.streams.connection import REDIS_ERRORS
+from streamherd.streams.errors import REDIS_ERRORS
 from streamherd.streams.group import PAGE, Taken, Verdict
 from streamherd.worker.desk import Desk, Job
 from streamherd.worker.handler import Handler

@@ -59,14 +59,14 @@ class Handler:
         """Batches shrink tenfold with each failure, so that a bad entry soon has no company to fail."""
         return max(self.batch_size // int(10 ** min(attempt - 1, 9)), 1)
 
-    def call(self, messages: list[Message[Any]]) -> None:
+    def call(self, messages: list[Message]) -> None:
         result = self._function(self._argument(messages))
         if result is not None and inspect.isawaitable(result):
             if inspect.iscoroutine(result):
                 result.close()
             raise TypeError("The handler returned an awaitable, so its work was not done. Use `async def`.")
 
-    async def call_async(self, messages: list[Message[Any]]) -> None:
+    async def call_async(self, messages: list[Message]) -> None:
         if self.timeout is None:
             await self._function(self._argument(messages))
             return
@@ -78,7 +78,7 @@ class Handler:
                 raise HandlerTimeout(self.timeout) from error
             raise
 
-    def _argument(self, messages: list[Message[Any]]) -> Any:
+    def _argument(self, messages: list[Message]) -> Any:
         decode = self._decode
         if not self._by_batch:
             return decode(messages[0]) if decode else messages[0]

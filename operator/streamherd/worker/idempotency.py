@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from enum import IntEnum
 from functools import partial
 from itertools import chain
-from typing import Any
 
 from streamherd.streams.group import PAGE, Group
 from streamherd.streams.scripts import Argument
@@ -14,7 +13,7 @@ from streamherd.worker.decoding import required_field
 from streamherd.worker.failures import InvalidEntry
 from streamherd.worker.message import Message
 
-KeySource = str | bytes | Callable[[Message[Any]], str | bytes | int]
+KeySource = str | bytes | Callable[[Message], str | bytes | int]
 
 # A claim ends when its entry leaves the worker. This only clears away those of entries that never succeed.
 _CLAIM_LIFETIME_MS = 7 * 86_400_000
@@ -32,7 +31,7 @@ class Idempotency:
         self._key_of = source if callable(source) else partial(required_field, name=as_bytes(source))
         self._ttl_ms = max(1, round(ttl * 1000))
 
-    def identify(self, message: Message[Any]) -> None:
+    def identify(self, message: Message) -> None:
         key = self._key_of(message)
         if isinstance(key, int):
             key = str(key)
@@ -41,14 +40,14 @@ class Idempotency:
             raise InvalidEntry("the idempotency key must be text, bytes or a whole number, and not empty")
         message.idempotency_key = as_bytes(key)
 
-    async def claim(self, group: Group, messages: Sequence[Message[Any]]) -> list[Claim]:
+    async def claim(self, group: Group, messages: Sequence[Message]) -> list[Claim]:
         return list(map(Claim, await _run(group, "claim_keys", messages, _CLAIM_LIFETIME_MS)))
 
-    async def complete(self, group: Group, messages: Sequence[Message[Any]]) -> None:
+    async def complete(self, group: Group, messages: Sequence[Message]) -> None:
         await _run(group, "complete_keys", messages, self._ttl_ms)
 
 
-async def _run(group: Group, name: str, messages: Sequence[Message[Any]], lifetime: Argument) -> list[int]:
+async def _run(group: Group, name: str, messages: Sequence[Message], lifetime: Argument) -> list[int]:
     prefix, replies = group.keys.key(b"once:"), []
     for start in range(0, len(messages), PAGE):
         page = messages[start : start + PAGE]

@@ -38,7 +38,7 @@ class Intake:
         sample = rows[:: len(rows) // _SIZE_SAMPLES + 1]
         self._settler.prefetch.fetched(sum(sum(map(len, row[1])) for row in sample) / len(sample))
 
-        stream, key, messages = source.name, source.key, list[Message[Any]]()
+        stream, key, messages = source.name, source.key, list[Message]()
         source.held.update([row[0] for row in rows])
         for entry_id, words in rows:
             if len(words) == 2:
@@ -46,7 +46,7 @@ class Intake:
             else:
                 pairs = iter(words)
                 fields = dict(zip(pairs, pairs))  # noqa: B905 (a keyword makes the call much slower)
-            message: Message[Any] = Message(stream, entry_id, fields)
+            message: Message = Message(stream, entry_id, fields)
             # Stamps count only on their own stream: not in a dead letter, nor where a worker forwarded them.
             if fields.get(b"streamherd-stream") != key or _unwrap(message, source.group.keys.group):
                 messages.append(message)
@@ -70,8 +70,8 @@ class Intake:
         return jobs
 
     async def _without_duplicates(
-        self, source: Source, messages: list[Message[Any]], idempotency: Idempotency
-    ) -> list[Message[Any]]:
+        self, source: Source, messages: list[Message], idempotency: Idempotency
+    ) -> list[Message]:
         keyed, granted = [], []
         for message in messages:
             try:
@@ -95,7 +95,7 @@ class Intake:
         return granted
 
 
-def _unwrap(message: Message[Any], group: bytes) -> bool:
+def _unwrap(message: Message, group: bytes) -> bool:
     """Make a copy look like the entry that it stands for. False if it was made for another group."""
     fields = message.fields
     del fields[b"streamherd-stream"]

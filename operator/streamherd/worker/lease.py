@@ -9,7 +9,7 @@ from time import monotonic
 
 from streamherd.api.text import entries, printable
 from streamherd.policy.release import Blame, Release
-from streamherd.streams.connection import REDIS_ERRORS
+from streamherd.streams.errors import REDIS_ERRORS
 from streamherd.streams.group import Group
 from streamherd.worker.arguments import as_bytes
 from streamherd.worker.desk import Desk

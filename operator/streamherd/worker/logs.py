@@ -5,10 +5,9 @@ import logging
 import random
 from collections import Counter
 from time import monotonic
-from typing import Any
 
 from streamherd.api.text import printable
-from streamherd.streams.connection import explain
+from streamherd.streams.errors import explain
 from streamherd.streams.group import Verdict
 from streamherd.worker.failures import Reject, RetryAfter
 from streamherd.worker.message import Message
@@ -57,7 +56,7 @@ class FailureLog:
         self._quiet_until: dict[type[BaseException], float] = {}
         self._unlogged: Counter[type[BaseException]] = Counter()
 
-    def failed(self, message: Message[Any], error: BaseException, verdict: Verdict, final: bool) -> None:
+    def failed(self, message: Message, error: BaseException, verdict: Verdict, final: bool) -> None:
         kind = type(error)
         if monotonic() < self._quiet_until.get(kind, 0):
             self._unlogged[kind] += 1

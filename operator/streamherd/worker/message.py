@@ -1,8 +1,11 @@
 """An entry, as a handler sees it."""
 
-from typing import Generic, TypeVar
+from typing import Any, Generic
 
-Body = TypeVar("Body")
+from typing_extensions import TypeVar
+
+# With a default, a bare `Message` passes a strict type check.
+Body = TypeVar("Body", default=Any)
 
 
 class Message(Generic[Body]):

@@ -12,14 +12,12 @@ from pydantic import ValidationError
 
 from streamherd.api import worker_config
 from streamherd.api.problem import Problem
-from streamherd.api.spec import MAX_STREAMS
+from streamherd.api.spec import MAX_STREAMS, START_PATTERN
 from streamherd.api.worker_config import WeightedStream, WorkerConfig
 from streamherd.streams.endpoint import Endpoint
 from streamherd.streams.group import Rules
 from streamherd.streams.keys import default_dead_letter_stream
 from streamherd.worker.arguments import as_bytes, seconds
-
-_START = re.compile(r"Beginning|End|\$|[0-9]{1,19}(-[0-9]{1,19})?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,7 +48,7 @@ class Settings:
             raise _invalid("CONSUMER_NAME must not begin with streamherd:, as the holding consumers do.")
         if self.dead_letter_stream in names:
             raise _invalid("DEAD_LETTER_STREAM must not be a stream that the worker reads.")
-        if self.start_from and not _START.fullmatch(self.start_from):
+        if self.start_from and not re.fullmatch(START_PATTERN, self.start_from):
             raise _invalid("STREAMHERD_START_FROM must be Beginning, End or an id such as 1700000000000-0.")
         if self.lease < 1:
             raise _invalid("STREAMHERD_LEASE must be at least 1s.")
@@ -87,8 +85,7 @@ class Settings:
 
     @property
     def max_attempts(self) -> float:
-        retry = self.config.retry
-        return retry.max_attempts if retry.managed_by == "Streamherd" else math.inf
+        return self.config.retry.limit or math.inf
 
     @property
     def dead_letters(self) -> bytes:

@@ -4,10 +4,9 @@ import asyncio
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
-from typing import Any
 
 from streamherd.policy.release import Blame
-from streamherd.streams.connection import REDIS_ERRORS
+from streamherd.streams.errors import REDIS_ERRORS
 from streamherd.worker.desk import Desk, Job
 from streamherd.worker.failures import is_final, verdict_for
 from streamherd.worker.handler import Handler
@@ -73,7 +72,7 @@ class Settler:
     def unsettled(self) -> int:
         return sum(len(each.succeeded) + len(each.skipped) + len(each.verdicts) for each in self._sources)
 
-    def fail(self, source: Source, message: Message[Any], error: BaseException) -> None:
+    def fail(self, source: Source, message: Message, error: BaseException) -> None:
         verdict = verdict_for(message.entry_id, error)
         source.give_up(verdict, _OUTCOMES.get(verdict.reason, "handed_back"))
         if verdict.blame is not Blame.NONE:

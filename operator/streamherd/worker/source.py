@@ -2,7 +2,6 @@
 
 import asyncio
 from collections import Counter
-from typing import Any
 
 from streamherd.api.problem import Problem
 from streamherd.api.worker_config import WeightedStream
@@ -24,7 +23,7 @@ class Source:
 
         self.held: set[bytes] = set()
         """Every entry that this process knows to be pending under its name."""
-        self.succeeded: list[Message[Any]] = []
+        self.succeeded: list[Message] = []
         self.skipped: list[bytes] = []
         self.verdicts: list[Verdict] = []
         """These three have yet to reach Redis."""

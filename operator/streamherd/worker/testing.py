@@ -38,7 +38,7 @@ async def deliver_many(
 ) -> list[Outcome]:
     """One outcome for each entry. Of entries that share an idempotency key, one is handled to success."""
     handler, limit = app.registered, max_attempts or math.inf
-    messages = [Message[Any](stream, b"%d-0" % n, encode_fields(each)) for n, each in enumerate(entries, 1)]
+    messages = [Message(stream, b"%d-0" % n, encode_fields(each)) for n, each in enumerate(entries, 1)]
     for message in messages:
         message.attempt = attempt
         try:
@@ -57,8 +57,8 @@ async def deliver_many(
     return [_outcome(message, limit) for message in messages]
 
 
-def _next_batch(waiting: list[Message[Any]], size: int) -> tuple[list[Message[Any]], list[Message[Any]]]:
-    batch: dict[bytes | int, Message[Any]] = {}
+def _next_batch(waiting: list[Message], size: int) -> tuple[list[Message], list[Message]]:
+    batch: dict[bytes | int, Message] = {}
     rest = []
     for position, message in enumerate(waiting):
         key = message.idempotency_key or position
@@ -69,7 +69,7 @@ def _next_batch(waiting: list[Message[Any]], size: int) -> tuple[list[Message[An
     return list(batch.values()), rest
 
 
-async def _handle(handler: Handler, batch: list[Message[Any]], max_attempts: float) -> None:
+async def _handle(handler: Handler, batch: list[Message], max_attempts: float) -> None:
     try:
         await (handler.call_async(batch) if handler.is_async else _call_in_thread(handler, batch))
     except (Exception, SystemExit) as error:
@@ -80,7 +80,7 @@ async def _handle(handler: Handler, batch: list[Message[Any]], max_attempts: flo
                 message.fail(error)
 
 
-async def _call_in_thread(handler: Handler, batch: list[Message[Any]]) -> None:
+async def _call_in_thread(handler: Handler, batch: list[Message]) -> None:
     call = asyncio.get_running_loop().run_in_executor(None, handler.call, batch)
     if handler.timeout and not (await asyncio.wait([call], timeout=handler.timeout))[0]:
         call.cancel()
@@ -88,7 +88,7 @@ async def _call_in_thread(handler: Handler, batch: list[Message[Any]]) -> None:
     await call
 
 
-def _outcome(message: Message[Any], max_attempts: float) -> Outcome:
+def _outcome(message: Message, max_attempts: float) -> Outcome:
     if message.error is None:
         return Outcome("acknowledged")
     if is_final(message.error, message.attempt, max_attempts):

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 from time import monotonic
 from typing import NamedTuple
 
 from streamherd.api.text import entries, printable
 from streamherd.policy.release import Blame
-from streamherd.streams.connection import REDIS_ERRORS
+from streamherd.streams.errors import REDIS_ERRORS
 from streamherd.streams.group import Progress
+from streamherd.streams.tasks import sleep_until
 from streamherd.worker.lease import Lease, release_all
 from streamherd.worker.logs import Troubles, log
 from streamherd.worker.source import Source
@@ -33,13 +33,6 @@ class _Chores(NamedTuple):
     expired: list[tuple[bytes, int]]
 
 
-async def _wait_for(event: asyncio.Event, timeout: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(timeout):
-            await event.wait()
-    event.clear()
-
-
 class Upkeep:
     def __init__(self, source: Source, lease: Lease, troubles: Troubles) -> None:
         self._source, self._group, self._lease, self._troubles = source, source.group, lease, troubles
@@ -59,7 +52,8 @@ class Upkeep:
                 except REDIS_ERRORS as error:
                     self._troubles.failed(activity, error)
             await asyncio.sleep(_SHORTEST_PAUSE)
-            await _wait_for(self._source.needs_upkeep, pause - _SHORTEST_PAUSE)
+            await sleep_until(self._source.needs_upkeep, at_most=pause - _SHORTEST_PAUSE)
+            self._source.needs_upkeep.clear()
 
     async def bury(self, needed: int = 1) -> None:
         await self._work_off("write the dead letters", self._group.bury, needed)

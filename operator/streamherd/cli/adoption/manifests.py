@@ -12,6 +12,7 @@ from pydantic import ConfigDict, Field, ValidationError
 from streamherd.api.model import Model
 from streamherd.api.problem import Problem
 from streamherd.cli.options import Target
+from streamherd.kube.paths import AUTOSCALERS, DEPLOYMENTS, Kind
 
 Json = dict[str, Any]
 
@@ -76,11 +77,11 @@ def _objects(document: Any, origin: str) -> Iterator[Manifest]:
 
 
 _KINDS = {
-    "Deployment": ("apps", "v1", "deployments"),
-    "ConfigMap": ("", "v1", "configmaps"),
-    "HorizontalPodAutoscaler": ("autoscaling", "v2", "horizontalpodautoscalers"),
-    "ScaledObject": ("keda.sh", "v1alpha1", "scaledobjects"),
-    "TriggerAuthentication": ("keda.sh", "v1alpha1", "triggerauthentications"),
+    "Deployment": DEPLOYMENTS,
+    "ConfigMap": Kind("", "v1", "configmaps"),
+    "HorizontalPodAutoscaler": AUTOSCALERS,
+    "ScaledObject": Kind("keda.sh", "v1alpha1", "scaledobjects"),
+    "TriggerAuthentication": Kind("keda.sh", "v1alpha1", "triggerauthentications"),
 }
 
 
@@ -111,12 +112,11 @@ def from_files(names: Sequence[str]) -> Manifests:
 async def from_cluster(target: Target, notes: list[str]) -> Manifests:
     """Secrets are never read."""
     from streamherd.cli.cluster import connected
-    from streamherd.kube.paths import Kind
 
     items: list[Manifest] = []
     async with connected(target) as cluster:
         for kind, location in _KINDS.items():
-            path = Kind(*location).path(cluster.namespace)
+            path = location.path(cluster.namespace)
             found = await (cluster.api.list if kind == "Deployment" else cluster.list_if_allowed)(path)
             if found is None:
                 notes.append(f"You may not list the kind {kind}, so none was taken into account.")

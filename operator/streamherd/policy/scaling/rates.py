@@ -91,8 +91,3 @@ class FadingRate:
     def fade(self, kept: float) -> None:
         self.count *= kept
         self.seconds *= kept
-
-    def contradicts(self, other: "FadingRate") -> bool:
-        """Whether this count is beyond what chance could make of the other's rate."""
-        expected = other.rate * self.seconds
-        return abs(self.count - expected) > margin(expected + 1, 4) + 0.25 * expected

@@ -1,6 +1,7 @@
 """Why the size is what it is, in one sentence that noise does not rewrite."""
 
 from streamherd.api.spec import Autoscaling
+from streamherd.api.text import two_digits
 from streamherd.policy.scaling.signals import Size
 from streamherd.policy.scaling.throughput import Capacity
 
@@ -24,7 +25,7 @@ class _Figure:
 
 
 def _rounded(value: float) -> str:
-    return f"{float(f'{value:.2g}'):,.10g}"
+    return f"{two_digits(value):,.10g}"
 
 
 def _explains(wanted: Size, replicas: int) -> bool:
