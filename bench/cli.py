@@ -45,6 +45,8 @@ READING = (
     "dlq list NAME",
     "dlq list NAME --contains absent",
     "dlq list NAME --limit 0",
+    "dlq list NAME --limit 0 -o json",
+    "dlq list NAME --limit 0 -o yaml",
     "dlq show NAME ID",
     "dlq export NAME",
     "dlq replay NAME --dry-run",

@@ -5,6 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
+import yaml
+
+from streamherd.cli import display
 
 SLOW_TO_IMPORT = ["asyncio", "pydantic", "redis", "kubernetes", "aiohttp", "kopf", "rich", "yaml"]
 
@@ -43,3 +46,9 @@ def test_kubectl_is_told_what_may_come_next(words, expected):
     program = Path(sys.executable).with_name("kubectl_complete-scg")
     done = subprocess.run([program, *words], capture_output=True, text=True, check=True)
     assert [line.partition("\t")[0] for line in done.stdout.splitlines()] == expected
+
+
+def test_a_long_list_in_yaml_reads_back_whole(capsys):
+    document = {"items": [{"id": n, "text": "- a: b\n" * (n % 3)} for n in range(450)], "complete": True}
+    display.emit(document, "yaml")
+    assert yaml.safe_load(capsys.readouterr().out) == document

@@ -3,7 +3,7 @@
 import json
 import signal
 import textwrap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import click
@@ -19,6 +19,8 @@ STRUCTURED = ("json", "yaml")
 LABEL_WIDTH = 15
 
 _LONGEST_LINE = 4000
+# PyYAML builds a node for every value before it writes any, which for a long list takes a gigabyte.
+_YAML_ITEMS = 200
 _BARS = "▁▂▃▄▅▆▇█"
 
 tabulate.MIN_PADDING = 0  # Or each column is two characters wider than its heading.
@@ -103,18 +105,25 @@ def to_json(document: Any, indent: int | None = None) -> str:
     return json.dumps(document, indent=indent, default=_as_text).replace("\x7f", "\\u007f")
 
 
-def emit(document: Any, output: str | None) -> None:
+def _to_yaml(document: Any) -> str:
+    text = json.dumps(document, default=_as_text, ensure_ascii=False)
+    return yaml.dump(
+        json.loads(text),
+        Dumper=yaml.CSafeDumper,
+        sort_keys=False,
+        width=200,
+        allow_unicode=text.isprintable(),
+    )
+
+
+def emit(document: Mapping[str, Any], output: str | None) -> None:
     if output == "json":
         click.echo(to_json(document, indent=2))
-    else:
-        text = json.dumps(document, default=_as_text, ensure_ascii=False)
-        click.echo(
-            yaml.dump(
-                json.loads(text),
-                Dumper=yaml.CSafeDumper,
-                sort_keys=False,
-                width=200,
-                allow_unicode=text.isprintable(),
-            ),
-            nl=False,
-        )
+        return
+    for key, value in document.items():
+        if not isinstance(value, list) or len(value) <= _YAML_ITEMS:
+            click.echo(_to_yaml({key: value}), nl=False)
+            continue
+        click.echo(f"{key}:")
+        for start in range(0, len(value), _YAML_ITEMS):
+            click.echo(_to_yaml(value[start : start + _YAML_ITEMS]), nl=False)

@@ -1,5 +1,6 @@
 """Options that several commands share. Nothing slow is imported here: help must be quick."""
 
+import gc
 from collections.abc import Callable
 from dataclasses import dataclass, fields
 from importlib import import_module
@@ -32,6 +33,8 @@ class Target:
 
 def run(function: str, options: dict[str, Any]) -> None:
     """Call `module.function` of this package with the target and the other options, for an exit code."""
+    # A long listing makes millions of objects and no cycles. Sweeping them over and over is wasted.
+    gc.set_threshold(1_000_000)
     import asyncio
 
     module, _, name = function.rpartition(".")
