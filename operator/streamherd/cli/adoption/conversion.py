@@ -1,36 +1,24 @@
 """A Deployment, and whatever scales it, as a StreamConsumerGroup. What cannot be carried over is noted."""
 
 import re
-from copy import deepcopy
 from dataclasses import dataclass, field
 
 from pydantic import Field
 
 from streamherd.api import names
 from streamherd.api.problem import Problem
-from streamherd.api.spec import PodTemplate, SecretKey, Spec
+from streamherd.api.spec import SecretKey, Spec
 from streamherd.cli.adoption import settings as lookup
 from streamherd.cli.adoption.connection import Vault, redis_spec
 from streamherd.cli.adoption.manifests import Json, Manifest, Manifests, Shape
 from streamherd.cli.adoption.settings import Container, Settings, Trigger, Value
+from streamherd.cli.adoption.template import carried_over
 from streamherd.cli.options import Target
 
 _FLAGS = {"stream": "--stream", "consumerGroup": "--group"}
 _PLACE = ("url", "address", "host", "port", "databaseIndex", "enableTLS")
 # Helm and Argo CD would take a copy of their marks for their own object.
 _TOOL_LABELS = re.compile(r"helm\.sh/|argocd\.|kustomize\.toolkit|app\.kubernetes\.io/(managed-by|instance)$")
-
-_URL_WITH_PASSWORD = re.compile(r"""(redis|valkey)s?://[^\s/$]*@[^\s'";]+""")
-# What the API server fills in, and will fill in again.
-_DEFAULTS: Json = {
-    "dnsPolicy": "ClusterFirst",
-    "restartPolicy": "Always",
-    "schedulerName": "default-scheduler",
-    "securityContext": {},
-    "resources": {},
-    "terminationMessagePath": "/dev/termination-log",
-    "terminationMessagePolicy": "File",
-}
 
 
 class _Pod(Shape):
@@ -117,7 +105,8 @@ class Conversion:
         position = source.template.spec.containers.index(container)
         if position:
             spec["workerContainer"] = container.name
-        spec["template"] = self._template(position, variables, spec)
+        written = self.deployment.spec["template"]
+        spec["template"] = carried_over(written, position, variables, spec, self._vault, self.notes)
         Spec.model_validate(spec)
         self._note_the_rest()
         labels = {
@@ -258,73 +247,6 @@ class Conversion:
                 f"The {scaler.kind} {scaler.metadata.name} still scales the Deployment. "
                 f"Point its scaleTargetRef at this {names.KIND}, or add spec.autoscaling."
             )
-
-    def _template(self, position: int, variables: dict[str, Value], spec: Json) -> Json:
-        template = PodTemplate.model_validate(deepcopy(self.deployment.spec["template"]))
-        annotations = template.metadata.annotations if template.metadata else None
-        if annotations:
-            annotations.pop("kubectl.kubernetes.io/restartedAt", None)
-        metadata = {"labels": template.metadata and template.metadata.labels, "annotations": annotations}
-        worker = template.spec["containers"][position]
-
-        # The container's own variables would overrule the operator's, and later changes to spec.
-        injected = {
-            "CONSUMER_GROUP": spec["group"],
-            "STREAM_NAME": spec["streams"][0]["name"],
-            "REDIS_URL": spec["redis"].get("url"),
-        }
-        own = [
-            each
-            for each in worker.get("env") or ()
-            if each["name"] != "CONSUMER_NAME"
-            and variables.get(each["name"], "") != injected.get(each["name"])
-        ]
-        for name in (each["name"] for each in own if injected.get(each["name"])):
-            self.notes.append(
-                f"The container's own {name} differs from spec, and is what the worker will use."
-            )
-        aliases = lookup.variables_for(
-            "consumer", list({*(each["name"] for each in own), *variables} - {"CONSUMER_NAME"})
-        )
-        worker["env"] = [{"name": alias, "value": "$(CONSUMER_NAME)"} for alias in sorted(aliases)]
-        worker["env"] += [each for each in own if each["name"] not in aliases]
-        if not worker["env"]:
-            del worker["env"]
-        for part in (template.spec, *template.spec["containers"]):
-            for key in [key for key, default in _DEFAULTS.items() if part.get(key) == default]:
-                del part[key]
-        for container in (*template.spec["containers"], *(template.spec.get("initContainers") or ())):
-            for variable in container.get("env") or ():
-                self._hide(variable, variables.get(variable["name"]) if container is worker else None)
-            self._hide_in_arguments(container)
-        return {"metadata": {key: value for key, value in metadata.items() if value}, "spec": template.spec}
-
-    def _hide(self, variable: Json, expanded: Value | None) -> None:
-        if "value" not in variable:
-            return
-        if not isinstance(variable["value"], str):
-            variable["value"] = lookup.as_text(variable["value"])
-        text = variable["value"].strip()
-        is_url = re.match(r"(redis|valkey)s?://[^/]*@", text) and "$(" not in text
-        is_password = text and "$(" not in text and lookup.variables_for("password", [variable["name"]])
-        if is_url or is_password or (expanded in self._vault.keys and "@" in text):
-            del variable["value"]
-            reference = self._vault.reference("url" if "://" in text else "password", expanded or text)
-            variable["valueFrom"] = {"secretKeyRef": reference}
-
-    def _hide_in_arguments(self, container: Json) -> None:
-        def through_a_variable(url: re.Match[str]) -> str:
-            reference = self._vault.reference("url", url[0])
-            name = "REDIS_SECRET_" + reference["key"].upper().replace("-", "_")
-            variable = {"name": name, "valueFrom": {"secretKeyRef": reference}}
-            container["env"] = [*(each for each in container.get("env") or () if each != variable), variable]
-            return f"$({name})"
-
-        for part in ("command", "args"):
-            if container.get(part):
-                container[part] = [
-                    _URL_WITH_PASSWORD.sub(through_a_variable, str(word)) for word in container[part]
-                ]
 
     def _note_the_rest(self) -> None:
         if self._vault.keys:
