@@ -32,14 +32,14 @@ async def test_a_new_installation_sizes_by_the_throughput_that_the_last_one_meas
 ):
     await site.create(installation="heir", autoscaling=ASLEEP | {"maxReplicas": 20})
     path = RESOURCES.path(site.namespace, "jobs")
-    await site.api.patch(f"{path}/status", {"status": {"rates": {"perWorker": 0.5}}})
+    await site.api.patch(f"{path}/status", {"status": {"rates": {"perWorker": 50}}})
     with own_operator("heir"):
-        assert (await site.ready()).rates.per_worker == 0.5
+        assert (await site.ready()).rates.per_worker == 50
         async with redis.pipeline() as transaction:
-            for n in range(30):
+            for n in range(1500):
                 transaction.xadd("jobs", {"n": n})
             await transaction.execute()
-        await site.workload(lambda spec: spec["replicas"] == 30 / (0.5 * 10))
+        await site.workload(lambda spec: spec["replicas"] == 1500 / (50 * 10))
 
 
 async def test_an_installation_for_one_namespace_leaves_the_others_alone(site, own_operator, monkeypatch):

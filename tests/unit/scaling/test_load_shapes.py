@@ -183,8 +183,8 @@ def test_a_trial_that_finds_no_bottleneck_costs_little_and_is_not_repeated():
 
 @pytest.mark.parametrize(
     ("entries", "autoscaling"),
-    [(20_000, {}), (50_000, {"scale_down_delay": "10m"}), (50_000, {"min_replicas": 20})],
-    ids=["backlog soon gone", "long delay", "no fewer allowed"],
+    [(20_000, {}), (50_000, {"scale_down_delay": "10m"}), (50_000, {"min_replicas": 15})],
+    ids=["backlog soon gone", "long delay", "half is not allowed"],
 )
 def test_no_trial_goes_against_the_users_wishes_or_slows_a_short_backlog(entries, autoscaling):
     group = simulate(Workload(downstream=100), lump(entries), max_replicas=20, **autoscaling)
@@ -240,6 +240,14 @@ def test_after_an_operator_restart_a_burst_is_sized_by_what_was_measured_before(
     group.run(150)
     group.restart_operator()
     assert 3 <= max(group.run(230).sizes(190)) <= 5
+
+
+def test_an_operator_restart_causes_no_rise_for_slow_jobs_that_share_workers():
+    group = simulate(Workload(job=20, concurrency=10), lump(35) + lump(35, at=50))
+    group.run(52)
+    before = group.replicas
+    group.restart_operator()
+    assert group.run(59).sizes(52) == [before]
 
 
 def test_a_new_group_does_not_wait_out_the_drain_time_to_see_that_its_guess_is_too_low():

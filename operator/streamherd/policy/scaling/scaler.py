@@ -24,7 +24,7 @@ class Scaler:
     """The memory of one group's load. It reads no clock and does no I/O."""
 
     def __init__(self, per_worker: float | None = None) -> None:
-        """`per_worker` is the throughput that an earlier scaler measured. It stands in for the guess."""
+        """`per_worker` is the throughput that an earlier scaler measured. It tempers the guess."""
         self._remembered = per_worker or 0.0
         self._flow = Flow()
         self._arrivals = Arrivals()
@@ -59,7 +59,9 @@ class Scaler:
         kept = self._delay.keeps(load.replicas, wanted, load.at, delay=delay)
         if load.at < self._warm_at:
             kept = load.replicas
-        self._bottleneck.consider_a_trial(backlog=load.backlog, start_time=self._pods.start_time, delay=delay)
+        if load.replicas >= 2 * autoscaling.min_replicas:
+            start_time = self._pods.start_time
+            self._bottleneck.consider_a_trial(backlog=load.backlog, start_time=start_time, delay=delay)
         if trial := self._bottleneck.trial:
             kept = min(load.replicas, max(trial.replicas, autoscaling.min_replicas))
             wanted = self._wording.trial(kept)
@@ -89,7 +91,8 @@ class Scaler:
             return self._wording.holding() if load.held else self._wording.idle()
         drain_time = autoscaling.target_drain_time.seconds
         if capacity is None:
-            each = math.ceil(self._remembered * drain_time) or autoscaling.backlog_per_replica
+            # Slow entries may share a worker, so the memory only ever lowers the size.
+            each = max(math.ceil(self._remembered * drain_time), autoscaling.backlog_per_replica)
             return self._wording.guessed(max(1, math.ceil(load.work / each)), each)
         need = demand.measured(
             load,

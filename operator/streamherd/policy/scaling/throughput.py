@@ -7,6 +7,7 @@ from streamherd.policy.scaling.flow import Step
 from streamherd.policy.scaling.rates import FadingRate, margin
 from streamherd.policy.scaling.signals import Load, WorkerState
 
+# Two, less what fading has taken off them.
 _FIRST_COMPLETIONS = 1.5
 _LEAST_COMPLETIONS = 10
 # Between an acknowledgement and the next read a worker holds nothing, yet is not free. It tells on 1 ms jobs.
