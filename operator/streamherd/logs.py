@@ -5,8 +5,6 @@ import sys
 
 from pythonjsonlogger.json import JsonFormatter
 
-LEVELS = ("debug", "info", "warning", "error")
-
 # These narrate routine work, and at debug they print whole requests, Secrets among them.
 _TALKATIVE = ("aiohttp", "asyncio", "kopf", "kubernetes", "redis", "urllib3")
 

@@ -26,6 +26,7 @@ _COMMANDS = {
     "operator": ("operator", "Run the operator."),
     "worker": ("worker", "Run a Python worker."),
 }
+LOG_LEVELS = ("debug", "info", "warning", "error")
 COMPLETE_VARIABLE = "_STREAMHERD_COMPLETE"
 _KUBECTL_FLAGS = ("-n", "--namespace", "--context", "--kubeconfig", "-o", "--output")
 _OPERATOR_EXTRA = {"aiohttp", "kopf", "kubernetes"}

@@ -5,7 +5,8 @@ from typing import Any
 
 import click
 
-from streamherd.logs import LEVELS, configure_logging
+from streamherd.cli import LOG_LEVELS
+from streamherd.logs import configure_logging
 
 
 class _Names(click.types.StringParamType):
@@ -29,7 +30,7 @@ def _option(flag: str, *names: str, **settings: Any) -> Callable[[Callable[..., 
     "--allowed-host", "allowed_hosts", multiple=True, type=_Names(), help="Dial no other Redis. Repeatable."
 )
 @_option("--port", default=8080, type=click.IntRange(0, 65535), help="For probes, metrics and the plugin.")
-@_option("--log-level", default="info", type=click.Choice(LEVELS, case_sensitive=False))
+@_option("--log-level", default="info", type=click.Choice(LOG_LEVELS, case_sensitive=False))
 @_option("--kubeconfig", type=click.Path(exists=True, dir_okay=False), help="For running outside a cluster.")
 def operator(log_level: str, **options: Any) -> None:
     """Run the operator."""

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from streamherd.logs import LEVELS, configure_logging
+from streamherd.cli import LOG_LEVELS
 
 _VARIABLES = {
     "url": "REDIS_URL",
@@ -41,7 +41,7 @@ _VARIABLES = {
 @click.option("--host", help="The address to serve them on. [env: STREAMHERD_PROBE_HOST; default: 0.0.0.0]")
 @click.option(
     "--log-level",
-    type=click.Choice(LEVELS, case_sensitive=False),
+    type=click.Choice(LOG_LEVELS, case_sensitive=False),
     default="info",
     envvar="STREAMHERD_LOG_LEVEL",
     show_envvar=True,
@@ -50,6 +50,7 @@ def worker(target: str, streams: tuple[str, ...], log_level: str, **flags: str |
     """Run the Worker named APP in MODULE. Flags win over the variables that the operator sets."""
     # A container's first process would ignore a SIGTERM that comes during the imports.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
+    from streamherd.logs import configure_logging
     from streamherd.worker import Settings, Worker
 
     # Before the import, so that the module sees them too, and may set up its own logging.

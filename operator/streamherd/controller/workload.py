@@ -13,7 +13,7 @@ from streamherd.controller.findings import Findings
 from streamherd.kube import children
 from streamherd.kube.client import Json, KubeError
 from streamherd.kube.events import Event
-from streamherd.kube.inventory import RESTART_ANNOTATION, Key, StatefulSet
+from streamherd.kube.inventory import Key, StatefulSet
 from streamherd.kube.paths import DISRUPTION_BUDGETS, EVENTS, STATEFUL_SETS
 from streamherd.kube.pods import epoch
 
@@ -126,7 +126,9 @@ class Workload:
         current = self.current
         if current and current.restarted_at:
             # kubectl rollout restart is no drift, and undoing it would restart the workers a second time.
-            annotations = template["metadata"]["annotations"] | {RESTART_ANNOTATION: current.restarted_at}
+            annotations = template["metadata"]["annotations"] | {
+                names.RESTART_ANNOTATION: current.restarted_at
+            }
             template = template | {"metadata": template["metadata"] | {"annotations": annotations}}
         wanted = children.stateful_set(resource, template, replicas)
         if current is None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from streamherd.api import names
+from streamherd.api.names import RESTART_ANNOTATION
 from streamherd.kube.client import Json, KubeClient
 from streamherd.kube.paths import PODS, RESOURCES, STATEFUL_SETS, Kind
 from streamherd.kube.pods import parse_pod, resource_of
@@ -14,7 +15,6 @@ from streamherd.policy.pods import Pod, follow
 Key = tuple[str, str]
 """Namespace and name."""
 
-RESTART_ANNOTATION = "kubectl.kubernetes.io/restartedAt"
 # For this long a deleted object is remembered: for its successor, for late events, and for a new leader.
 _MEMORY = 120.0
 

@@ -12,6 +12,7 @@ from streamherd.api.problem import Problem
 from streamherd.streams.dialling import Pool, server_client
 from streamherd.streams.endpoint import Address, Endpoint, Sentinels
 from streamherd.streams.errors import explain
+from streamherd.streams.tasks import end
 
 SENTINEL_TIMEOUT = 1.0
 """Seconds for one Sentinel to answer before the next is asked."""
@@ -89,8 +90,7 @@ class _Primary:
 
     async def close(self) -> None:
         if self._asking:
-            self._asking.cancel()
-            await asyncio.wait([self._asking])
+            await end(self._asking)
             self._asking = None
         for sentinel in self._sentinels:
             await sentinel.aclose()

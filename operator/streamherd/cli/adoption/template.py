@@ -3,6 +3,7 @@
 import re
 from copy import deepcopy
 
+from streamherd.api.names import RESTART_ANNOTATION
 from streamherd.api.spec import PodTemplate
 from streamherd.cli.adoption import settings as lookup
 from streamherd.cli.adoption.connection import Vault
@@ -29,7 +30,7 @@ def carried_over(
     template = PodTemplate.model_validate(deepcopy(written))
     annotations = template.metadata.annotations if template.metadata else None
     if annotations:
-        annotations.pop("kubectl.kubernetes.io/restartedAt", None)
+        annotations.pop(RESTART_ANNOTATION, None)
     metadata = {"labels": template.metadata and template.metadata.labels, "annotations": annotations}
     worker = template.spec["containers"][position]
 
