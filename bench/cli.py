@@ -18,8 +18,8 @@ from tabulate import tabulate
 from dev.cluster import Cluster, choose, running
 from dev.lab import Lab, open_lab
 from dev.shell import ROOT
-from streamherd.policy.release import Blame
-from streamherd.streams.group import Group, Verdict
+from streamherd.policy.blame import Cause, Failure
+from streamherd.streams.group import Group
 
 PLUGIN = Path(sys.executable).with_name("kubectl-scg")
 
@@ -69,8 +69,8 @@ async def _bury(group: Group, count: int) -> None:
     for start in range(0, count, 5000):
         ids = await _add(group, min(5000, count - start))
         await client.xreadgroup(group.keys.group, "failing", {group.keys.stream: ">"})
-        await group.give_up(b"failing", [Verdict(each, Blame.PERMANENT, "Rejected", "No") for each in ids])
-        while (await group.bury()).more:
+        await group.give_up(b"failing", [(each, Failure(Cause.REJECTED, "No")) for each in ids])
+        while (await group.dead_letter()).more:
             pass
     assert await client.xlen(group.keys.dead_letters) == count
 

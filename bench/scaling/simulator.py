@@ -11,7 +11,8 @@ from dataclasses import dataclass, field
 from bench.scaling.outcome import Outcome, Sample
 from bench.scaling.traces import Trace
 from streamherd.api.spec import Autoscaling
-from streamherd.policy.scaling import Decision, Load, Scaler, Worker, WorkerState
+from streamherd.policy.pods import WorkerState
+from streamherd.policy.scaling import Decision, Load, Scaler, WorkerLoad
 
 _POLL = 0.5
 _RESYNC = 60.0
@@ -51,10 +52,10 @@ class _Pod:
     lanes: dict[int, tuple[float, deque[float]]] = field(default_factory=dict)
     gone: bool = False
 
-    def view(self, now: float) -> Worker:
+    def view(self, now: float) -> WorkerLoad:
         holding = sum(len(entries) for _, entries in self.lanes.values())
         oldest = min((read for read, _ in self.lanes.values()), default=now)
-        return Worker(self.ordinal, self.state, holding, now - oldest)
+        return WorkerLoad(self.ordinal, self.state, holding, now - oldest)
 
 
 class Simulation:

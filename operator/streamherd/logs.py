@@ -9,6 +9,10 @@ from pythonjsonlogger.json import JsonFormatter
 _TALKATIVE = ("aiohttp", "asyncio", "kopf", "kubernetes", "redis", "urllib3")
 
 
+def about(namespace: str, resource: str) -> dict[str, str]:
+    return {"namespace": namespace, "resource": resource}
+
+
 def configure_logging(level: str = "info") -> None:
     """One JSON object a line on standard error. What a call passes as `extra` becomes fields."""
     handler = logging.StreamHandler(sys.stderr)

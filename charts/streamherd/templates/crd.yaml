@@ -616,6 +616,9 @@ spec:
               scalingReason:
                 type: string
                 description: Why the group has this size.
+              scalingReasonCode:
+                type: string
+                description: The same as a PascalCase constant, for programs.
               backlog:
                 type: integer
                 description: 'Entries waiting for a worker: never delivered, or released and due.'

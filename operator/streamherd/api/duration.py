@@ -2,6 +2,7 @@
 
 import math
 import re
+from datetime import timedelta
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -14,6 +15,11 @@ _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 # Also a CEL string, so written without backslashes.
 _PART = "([0-9]{1,9}(?:[.][0-9]+)?) ?(ms|s|m|h|d) ?"
 _EXAMPLES = "a duration such as 500ms, 90s, 1m30s, 24h or 7d"
+# Well within what a Lua number prints back in milliseconds.
+_LONGEST = timedelta(days=36_500).total_seconds()
+
+Span = float | str | timedelta
+"""Seconds, a timedelta, or text such as `1m30s`."""
 
 
 class Duration(str):
@@ -59,3 +65,16 @@ class Timeout(PositiveDuration):
 
     _pattern = f"Never|({_PART})+"
     _expected = f"Never, or {_EXAMPLES}, and above zero"
+
+
+def seconds(name: str, span: Span, *, zero_allowed: bool = False) -> float:
+    if isinstance(span, str):
+        try:
+            span = Duration(span).seconds
+        except ValueError as error:
+            raise ValueError(f"{name}: {error}") from None
+    value = span.total_seconds() if isinstance(span, timedelta) else float(span)
+    if math.isnan(value) or not 0 <= value <= _LONGEST or not (value or zero_allowed):
+        least = "zero or more" if zero_allowed else "above zero"
+        raise ValueError(f"{name} must be {least} and at most 100 years, not {span!r}")
+    return value

@@ -1,30 +1,31 @@
 """What the kubectl plugin asks about a group, and the answers. Times are seconds on Redis's clock."""
 
-from typing import Annotated, Literal
+from typing import Annotated
 
 from pydantic import ConfigDict, Field
 
 from streamherd.api.model import Model
+from streamherd.api.spec import Copies
 
 EntryId = Annotated[str, Field(pattern=r"^[0-9]{1,20}-[0-9]{1,20}$")]
 MAX_IDS = 1000
 
 
-class Message(Model):
+class Payload(Model):
     model_config = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64")
 
 
-class Question(Message):
+class Question(Payload):
     # A filter that an older operator ignored would make a purge delete too much.
     model_config = ConfigDict(extra="forbid")
 
 
-class Clock(Message):
+class Clock(Payload):
     now: float
     """On the operator's clock, by which access expires."""
 
 
-class ConsumerFigures(Message):
+class ConsumerFigures(Payload):
     name: bytes
     pending: int
     silent_for: float
@@ -32,7 +33,7 @@ class ConsumerFigures(Message):
     leased: bool
 
 
-class StreamFigures(Message):
+class StreamFigures(Payload):
     name: bytes
     kind: str
     group_exists: bool
@@ -48,7 +49,7 @@ class StreamFigures(Message):
     managed: bool
 
 
-class Snapshot(Message):
+class Snapshot(Payload):
     now: float
     streams: list[StreamFigures]
     consumers: list[ConsumerFigures]
@@ -68,12 +69,13 @@ class SnapshotQuestion(Question):
     """Count a long backlog, which is otherwise given as where the count stopped."""
 
 
-class Risk(Message):
+class Risk(Payload):
     reason: str
     message: str
+    remedy: str = ""
 
 
-class Durability(Message):
+class Durability(Payload):
     known: bool
     risks: list[Risk]
 
@@ -86,7 +88,7 @@ class PendingQuestion(Question):
     limit: int | None = Field(None, ge=1)
 
 
-class PendingEntry(Message):
+class PendingEntry(Payload):
     id: str
     consumer: bytes
     held_for: float | None
@@ -95,7 +97,7 @@ class PendingEntry(Message):
     due_in: float | None
 
 
-class PendingPage(Message):
+class PendingPage(Payload):
     entries: list[PendingEntry]
     resume_after: str | None
 
@@ -120,24 +122,23 @@ class LetterQuestion(Question):
     preview: bool = False
     """Long values may be cut."""
     dry_run: bool = False
-    copies: Literal["Never", "Unshared", "Always"] = "Unshared"
-    """Where a replay may add an entry to its stream again."""
+    copies: Copies = "Unshared"
 
 
-class Letter(Message):
+class Letter(Payload):
     id: str
     facts: dict[str, bytes]
     """Streamherd's own fields, without their prefix. A letter that a worker wrote itself may have none."""
     fields: list[tuple[bytes, bytes]]
 
 
-class LetterRange(Message):
+class LetterRange(Payload):
     now: float
     length: int
     last_id: str
 
 
-class LetterPage(Message):
+class LetterPage(Payload):
     scanned: int = 0
     matched: int = 0
     letters: list[Letter] = Field(default_factory=list)

@@ -7,21 +7,12 @@ from pydantic import Field
 
 from streamherd.api import names
 from streamherd.api.model import Model
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 from streamherd.api.spec import Spec
 from streamherd.api.status import Status
 from streamherd.api.text import printable
 
-_SWITCH = {
-    "true": True,
-    "yes": True,
-    "on": True,
-    "1": True,
-    "false": False,
-    "no": False,
-    "off": False,
-    "0": False,
-}
+_SWITCH = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 
 
 class Metadata(Model):
@@ -57,4 +48,4 @@ class StreamConsumerGroup(Model):
             return _SWITCH[written.strip().lower()]
         except KeyError:
             message = f'The annotation {annotation} is "{printable(written)}". Set it to "true" or "false".'
-            raise Problem("InvalidAnnotation", message) from None
+            raise Problem(Reason.INVALID_ANNOTATION, message) from None

@@ -17,6 +17,8 @@ _NO_STRAY_SPACE = (
     "must not begin or end with white space, nor hold control characters",
 )
 RedisName = Annotated[str, Field(min_length=1, max_length=256, json_schema_extra=rules(_NO_STRAY_SPACE))]
+Copies = Literal["Never", "Unshared", "Always"]
+"""Where the user allows an entry to be added to its stream again. lua/lib/copy_rule.lua decides."""
 Address = Annotated[str, Field(min_length=1, max_length=300)]
 
 
@@ -29,7 +31,7 @@ class SecretKey(Model):
     """The key within the Secret."""
 
 
-class Tls(Model):
+class TlsSpec(Model):
     model_config = ConfigDict(
         json_schema_extra=rules(
             ("has(self.certFrom) == has(self.keyFrom)", "certFrom and keyFrom go together")
@@ -86,7 +88,7 @@ class RedisSpec(Model):
     """The ACL user name."""
     password_from: SecretKey | None = None
     """The password."""
-    tls: Tls | None = None
+    tls: TlsSpec | None = None
     """Certificates for a rediss:// URL."""
     sentinel: Sentinel | None = None
     """Find the primary through Redis Sentinel."""
@@ -172,6 +174,12 @@ class Recovery(Model):
     """How long a consumer that is no pod must be silent before it is cleared away, or Never."""
     max_entry_age: PositiveDuration | None = None
     """Dead-letter entries older than this instead of redelivering them."""
+
+    @property
+    def copies(self) -> Copies:
+        if self.redelivery == "Claim":
+            return "Never"
+        return "Always" if self.requeue_shared_stream else "Unshared"
 
 
 class Backoff(Model):

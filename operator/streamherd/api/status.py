@@ -8,6 +8,12 @@ from streamherd.api.model import Model, keyed_by
 
 MAX_CONSUMERS_SHOWN = 10
 
+WarningType = Literal[
+    "EntriesHeld", "DeadLettersBlocked", "UnexpectedConsumers", "NodeLost", "RedisNotDurable", "DataLost",
+    "RetentionFailing", "UntidySecret", "Suspended",
+]  # fmt: skip
+ConditionType = Literal["Ready", "Reconciling", "Stalled"] | WarningType
+
 
 class Condition(Model):
     type: str
@@ -90,6 +96,8 @@ class Status(Model):
     """The label selector of the worker pods."""
     scaling_reason: str | None = None
     """Why the group has this size."""
+    scaling_reason_code: str | None = None
+    """The same as a PascalCase constant, for programs."""
     backlog: int | None = None
     """Entries waiting for a worker: never delivered, or released and due."""
     pending: int | None = None
@@ -129,5 +137,5 @@ class Status(Model):
     def ready(self) -> bool:
         return any((each.type, each.status) == ("Ready", "True") for each in self.conditions)
 
-    def condition(self, type: str) -> Condition | None:
+    def condition(self, type: ConditionType) -> Condition | None:
         return next((condition for condition in self.conditions if condition.type == type), None)

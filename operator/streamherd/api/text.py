@@ -10,6 +10,10 @@ def printable(value: bytes | str, limit: int = 120) -> str:
     return shown if len(shown) <= limit else shown[: limit - 1] + "…"
 
 
+def as_bytes(value: str | bytes) -> bytes:
+    return value.encode(errors="surrogateescape") if isinstance(value, str) else value
+
+
 def counted(number: int, one: str, many: str | None = None) -> str:
     """`1 entry`, `10,847 entries`."""
     return f"{number:,} {one if number == 1 else many or one + 's'}"

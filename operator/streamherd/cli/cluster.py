@@ -11,24 +11,29 @@ from pathlib import Path
 import click
 
 from streamherd.api import access, names
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 from streamherd.api.resource import StreamConsumerGroup
-from streamherd.cli.options import Target
+from streamherd.cli.target import Target
 from streamherd.kube.client import Json, KubeClient, KubeError, in_cluster
 from streamherd.kube.kubeconfig import read_kubeconfig
 from streamherd.kube.paths import PODS, RESOURCES
 
 _OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_REASONS = {0: "ApiServerUnreachable", 401: "Forbidden", 403: "Forbidden", 404: "NotFound"}
+_REASONS = {
+    0: Reason.API_SERVER_UNREACHABLE,
+    401: Reason.FORBIDDEN,
+    403: Reason.FORBIDDEN,
+    404: Reason.NOT_FOUND,
+}
 
 
 def problem_of(error: KubeError) -> Problem:
     if relayed := re.fullmatch(rf"{access.PROBLEM_PREFIX}(\w+): (.*)", error.message, re.DOTALL):
-        return Problem(relayed[1], relayed[2])
+        return Problem(Reason.of(relayed[1]), relayed[2])
     message = (
         "The API server refused your credentials. Log in again." if error.status == 401 else error.message
     )
-    return Problem(_REASONS.get(error.status, "ApiServerError"), message)
+    return Problem(_REASONS.get(error.status, Reason.FAILED), message)
 
 
 @dataclass
@@ -46,7 +51,7 @@ class Cluster:
             items = await self.api.list(RESOURCES.path(None if everywhere else self.namespace))
         except KubeError as error:
             if error.status == 404:
-                raise Problem("NotFound", "Streamherd is not installed in this cluster.") from None
+                raise Problem(Reason.NOT_FOUND, "Streamherd is not installed in this cluster.") from None
             if not name or everywhere:
                 raise
             items = []
@@ -54,7 +59,7 @@ class Cluster:
         if name and not chosen:
             similar = get_close_matches(name, [item["metadata"]["name"] for item in items], 1)
             hint = f"Did you mean {similar[0]}?" if similar else "`kubectl scg status -A` lists them all."
-            raise Problem("NotFound", f"There is no group {name} {self.scope}. {hint}")
+            raise Problem(Reason.NOT_FOUND, f"There is no group {name} {self.scope}. {hint}")
         return [StreamConsumerGroup.model_validate(item) for item in chosen]
 
     async def group(self) -> StreamConsumerGroup:
@@ -86,7 +91,7 @@ class Cluster:
 
     def no_groups(self) -> Problem:
         hint = "" if self.target.all_namespaces else " `kubectl scg status -A` looks everywhere."
-        return Problem("NotFound", f"There is no group {self.scope}.{hint}")
+        return Problem(Reason.NOT_FOUND, f"There is no group {self.scope}.{hint}")
 
 
 @asynccontextmanager
@@ -99,12 +104,12 @@ async def connected(target: Target) -> AsyncIterator[Cluster]:
     if config.context in config.namespaces:
         namespace = config.namespaces[config.context]
     elif config.context:
-        raise Problem("InvalidKubeconfig", f"The kubeconfig has no context {config.context}.")
+        raise Problem(Reason.FAILED, f"The kubeconfig has no context {config.context}.")
     elif in_cluster() and not config.paths:
         namespace = (await asyncio.to_thread(_OWN_NAMESPACE.read_text)).strip()
     else:
         raise Problem(
-            "InvalidKubeconfig", "No cluster is chosen. Set KUBECONFIG, or give --kubeconfig or --context."
+            Reason.FAILED, "No cluster is chosen. Set KUBECONFIG, or give --kubeconfig or --context."
         )
     try:
         api = await KubeClient.with_kubeconfig(config if config.paths else None)

@@ -1,21 +1,22 @@
 """Completion, for shells and for kubectl."""
 
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 
 import click
 from click.shell_completion import ShellComplete, get_completion_class
 
 from streamherd.api.problem import Problem
-from streamherd.cli import COMPLETE_VARIABLE, commands
-from streamherd.cli.options import Target
+from streamherd.cli.target import Target
 
+COMPLETE_VARIABLE = "_STREAMHERD_COMPLETE"
 _PATIENCE = 3
 # The last line of an answer to kubectl is one of Cobra's directives.
 _COMPLETE_FILES, _NO_FILES = ":0", ":4"
 
 
-@click.command()
+@click.command(short_help="Print the completion script for a shell.")
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 def completion(shell: str) -> None:
     """Print the completion script for the streamherd command.
@@ -27,26 +28,32 @@ def completion(shell: str) -> None:
     """
     script = get_completion_class(shell)
     assert script
-    click.echo(script(commands, {}, "streamherd", COMPLETE_VARIABLE).source())
+    click.echo(
+        script(click.get_current_context().find_root().command, {}, "streamherd", COMPLETE_VARIABLE).source()
+    )
 
 
-def for_kubectl() -> None:
-    """kubectl_complete-scg: the words so far are the arguments, the last being the one to complete."""
+def answer_kubectl(root: click.Command) -> None:
+    """The words so far are the arguments, the last being the one to complete."""
     *words, typed = sys.argv[1:] or [""]
-    found = ShellComplete(commands, {}, "kubectl scg", COMPLETE_VARIABLE).get_completions(words, typed)
+    found = ShellComplete(root, {}, "kubectl scg", COMPLETE_VARIABLE).get_completions(words, typed)
     for item in found:
         if item.type == "plain":
             click.echo(f"{item.value}\t{item.help}" if item.help else item.value)
     click.echo(_NO_FILES if all(item.type == "plain" for item in found) else _COMPLETE_FILES)
 
 
-def suggestions(what: str, target: Target) -> list[str]:
-    """Names from the cluster. An error here would only garble the prompt."""
-    import asyncio
+def suggest(what: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
+        import asyncio
 
-    with suppress(Problem, TimeoutError, ModuleNotFoundError):
-        return asyncio.run(asyncio.wait_for(_names(what, target), _PATIENCE))
-    return []
+        # An error here would only garble the prompt.
+        with suppress(Problem, TimeoutError, ModuleNotFoundError):
+            names = asyncio.run(asyncio.wait_for(_names(what, Target.take_from(dict(ctx.params))), _PATIENCE))
+            return [name for name in names if name.startswith(typed)]
+        return []
+
+    return complete
 
 
 async def _names(what: str, target: Target) -> list[str]:

@@ -4,6 +4,8 @@ from enum import IntEnum
 
 import click
 
+from streamherd.api.problem import Reason
+
 
 class Exit(IntEnum):
     FAILED = 1
@@ -15,18 +17,19 @@ class Exit(IntEnum):
     UNREACHABLE = 6
     INTERRUPTED = 130
 
-    @classmethod
-    def for_reason(cls, reason: str) -> "Exit":
-        if reason.endswith("Unreachable"):
-            return cls.UNREACHABLE
-        if reason in ("NotFound", "GroupMissing"):
-            return cls.NOT_FOUND
-        if reason in ("Forbidden", "RedisAuthenticationFailed", "RedisPermissionDenied"):
-            return cls.FORBIDDEN
-        return cls.FAILED
+
+_EXITS = {
+    Exit.NOT_FOUND: (Reason.NOT_FOUND, Reason.GROUP_MISSING),
+    Exit.FORBIDDEN: (Reason.FORBIDDEN, Reason.REDIS_AUTHENTICATION_FAILED, Reason.REDIS_PERMISSION_DENIED),
+    Exit.UNREACHABLE: tuple(reason for reason in Reason if reason.endswith("Unreachable")),
+}
 
 
-class Failure(click.ClickException):
+def exit_for(reason: Reason) -> Exit:
+    return next((code for code, reasons in _EXITS.items() if reason in reasons), Exit.FAILED)
+
+
+class CommandError(click.ClickException):
     def __init__(self, message: str, code: Exit = Exit.FAILED) -> None:
         super().__init__(message)
         self.exit_code = code  # type: ignore[misc]

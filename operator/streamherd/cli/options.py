@@ -1,46 +1,15 @@
 """Options that several commands share. Nothing slow is imported here: help must be quick."""
 
-import gc
 from collections.abc import Callable
-from dataclasses import dataclass, fields
-from importlib import import_module
 from typing import Any, TypeVar
 
 import click
 
+from streamherd.cli.completion import suggest
+
+LOG_LEVELS = click.Choice(("debug", "info", "warning", "error"), case_sensitive=False)
+
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True)
-class Target:
-    """Which groups a command is about, and how to reach them."""
-
-    name: str | None = None
-    namespace: str | None = None
-    all_namespaces: bool = False
-    context: str | None = None
-    kubeconfig: str | None = None
-    operator_url: str | None = None
-    url: str | None = None
-    streams: tuple[str, ...] = ()
-    group: str | None = None
-    dead_letter_stream: str | None = None
-
-    @classmethod
-    def take_from(cls, options: dict[str, Any]) -> "Target":
-        return cls(**{field.name: options.pop(field.name) for field in fields(cls) if field.name in options})
-
-
-def run(function: str, options: dict[str, Any]) -> None:
-    """Call `module.function` of this package with the target and the other options, for an exit code."""
-    # A long listing makes millions of objects and no cycles. Sweeping them over and over is wasted.
-    gc.set_threshold(1_000_000)
-    import asyncio
-
-    module, _, name = function.rpartition(".")
-    target = Target.take_from(options)
-    code = asyncio.run(getattr(import_module(f"streamherd.cli.{module}"), name)(target, **options))
-    raise click.exceptions.Exit(code or 0)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
@@ -52,29 +21,14 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[F], F]:
     return decorate
 
 
-def suggest(what: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    def complete(ctx: click.Context, _: click.Parameter, typed: str) -> list[str]:
-        from streamherd.cli.completion import suggestions
-
-        return [
-            each for each in suggestions(what, Target.take_from(dict(ctx.params))) if each.startswith(typed)
-        ]
-
-    return complete
-
-
 def bare_name(name: str | None) -> str | None:
     """`scg/orders`, as `kubectl get -o name` prints it, means `orders`."""
     return name and name.strip().rpartition("/")[2]
 
 
-def name_argument(*, required: bool) -> Callable[[F], F]:
-    return click.argument(
-        "name",
-        required=required,
-        callback=lambda _, __, name: bare_name(name),
-        shell_complete=suggest("groups"),
-    )
+def name_argument(*, required: bool = False, of: str = "groups", **more: Any) -> Callable[[F], F]:
+    more.setdefault("callback", lambda _, __, name: bare_name(name))
+    return click.argument("name", required=required, shell_complete=suggest(of), **more)
 
 
 cluster = together(

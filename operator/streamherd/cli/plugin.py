@@ -1,69 +1,95 @@
-"""The plugin's commands as people type them. What each does is in the module that it names."""
+"""The plugin's commands as people type them. Each imports its work only when it runs: help must be quick."""
 
+import gc
+from dataclasses import replace
 from typing import Any
 
 import click
 
 from streamherd.cli import options
-from streamherd.cli.options import run
+from streamherd.cli.target import Target
 
 
-@click.command()
-@options.name_argument(required=False)
+class _Async(click.Command):
+    """Its function takes the options that name a target as one argument, and may return an exit code."""
+
+    def invoke(self, ctx: click.Context) -> None:
+        # A long listing makes millions of objects and no cycles. Sweeping them over and over is wasted.
+        gc.set_threshold(1_000_000)
+        import asyncio
+
+        assert self.callback
+        ctx.exit(asyncio.run(self.callback(Target.take_from(ctx.params), **ctx.params)) or 0)
+
+
+@click.command(cls=_Async)
+@options.name_argument()
 @options.together(options.operator, options.all_namespaces, options.output)
-def status(**given: Any) -> None:
+async def status(target: Target, output: str | None) -> int:
     """Show how a group is doing, or list them all.
 
     Exits with 3 if a group is not ready, has entries held or lost, or its operator does not answer.
     """
-    run("overview.status", given)
+    from streamherd.cli.commands.status import status
+
+    return await status(target, output)
 
 
-@click.command()
-@options.name_argument(required=False)
+@click.command(cls=_Async)
+@options.name_argument()
 @options.together(options.operator, options.all_namespaces)
 @click.option("--interval", type=options.seconds, default="1s", show_default=True, metavar="DURATION")
 @click.option(
     "--frames", type=click.IntRange(1), help="Stop after so many. Default: at Ctrl-C, or 1 in a pipe."
 )
-def top(**given: Any) -> None:
+async def top(target: Target, interval: float, frames: int | None) -> None:
     """Watch backlog, rates and workers live."""
-    run("overview.top", given)
+    from streamherd.cli.commands.status import top
+
+    await top(target, interval, frames)
 
 
-@click.command()
-@options.name_argument(required=False)
+@click.command(cls=_Async)
+@options.name_argument()
 @click.option("--consumer", help="Only this consumer's entries.")
 @click.option(
     "--held-for", type=options.seconds, default="0s", metavar="DURATION", help="Only those held this long."
 )
 @options.together(options.limit(50, "entries"), options.operator, options.bare_redis, options.output)
-def pending(**given: Any) -> None:
+async def pending(
+    target: Target, consumer: str | None, held_for: float, limit: int, output: str | None
+) -> None:
     """Show who holds what, for how long, on which attempt."""
-    run("holdings.pending", given)
+    from streamherd.cli.commands.pending import pending
+
+    await pending(target, consumer, held_for, limit, output)
 
 
-@click.command()
+@click.command(cls=_Async)
 @options.name_argument(required=True)
 @options.cluster
-def pause(**given: Any) -> None:
+async def pause(target: Target) -> None:
     """Stop a group's workers. Entries wait in Redis.
 
     It sets an annotation, which a GitOps tool leaves alone.
     """
-    run("pausing.pause", given)
+    from streamherd.cli.commands.pause import set_paused
+
+    await set_paused(target, True)
 
 
-@click.command()
+@click.command(cls=_Async)
 @options.name_argument(required=True)
 @options.cluster
-def resume(**given: Any) -> None:
+async def resume(target: Target) -> None:
     """Start a paused group's workers again."""
-    run("pausing.resume", given)
+    from streamherd.cli.commands.pause import set_paused
+
+    await set_paused(target, False)
 
 
-@click.command()
-@click.argument("name", required=False, metavar="[NAME | URL]", shell_complete=options.suggest("groups"))
+@click.command(cls=_Async, short_help="Check a group, or a bare Redis, against the production checklist.")
+@options.name_argument(metavar="[NAME | URL]", callback=None)
 @click.option(
     "--silent-for",
     type=options.seconds,
@@ -74,7 +100,7 @@ def resume(**given: Any) -> None:
 )
 @click.option("--strict", is_flag=True, help="Exit with 3 for warnings too.")
 @options.together(options.operator, options.all_namespaces, options.bare_redis, options.output)
-def doctor(name: str | None, **given: Any) -> None:
+async def doctor(target: Target, silent_for: float, strict: bool, output: str | None) -> int:
     """Check a group, or a bare Redis, against the production checklist. It changes nothing.
 
     \b
@@ -83,12 +109,19 @@ def doctor(name: str | None, **given: Any) -> None:
 
     Exits with 3 if a check fails.
     """
-    where = {"url": name} if name and ":" in name else {"name": options.bare_name(name)}
-    run("checking.doctor", given | where)
+    from streamherd.cli.commands.doctor import doctor
+
+    where = target.name or ""
+    target = (
+        replace(target, name=None, url=where)
+        if ":" in where
+        else replace(target, name=options.bare_name(target.name))
+    )
+    return await doctor(target, silent_for, strict, output)
 
 
-@click.command()
-@click.argument("deployment", required=False, shell_complete=options.suggest("deployments"))
+@click.command(cls=_Async, short_help="Write a StreamConsumerGroup from a Deployment.")
+@options.name_argument(of="deployments", metavar="[DEPLOYMENT]")
 @click.option(
     "-f",
     "--filename",
@@ -103,19 +136,16 @@ def doctor(name: str | None, **given: Any) -> None:
 @click.option("--stream", "streams", multiple=True, metavar="KEY", help="Likewise the stream.")
 @click.option("--group", help="Likewise the consumer group.")
 @options.together(options.cluster, options.output)
-def init(deployment: str | None, **given: Any) -> None:
+async def init(
+    target: Target, files: tuple[str, ...], new_name: str | None, container: str | None, output: str | None
+) -> None:
     """Write a StreamConsumerGroup from a Deployment and its KEDA ScaledObject, if it has one.
 
     The manifest goes to standard output, and what to check goes to standard error. Nothing is applied.
     """
-    run("adoption.command.init", given | {"name": options.bare_name(deployment)})
+    from streamherd.cli.commands.init.command import init
 
-
-@click.command()
-@click.pass_context
-def version(ctx: click.Context) -> None:
-    """Print the version."""
-    ctx.find_root().command.main(["--version"], ctx.find_root().info_name)
+    await init(target, files, new_name, container, output)
 
 
 @click.group()
@@ -143,51 +173,66 @@ _chosen_letters = options.together(
 _dry_run = click.option("--dry-run", is_flag=True, help="Say what would be done, and change nothing.")
 
 
-@dlq.command("list")
-@options.name_argument(required=False)
+@dlq.command("list", cls=_Async)
+@options.name_argument()
 @options.together(_chosen_letters, options.limit(50, "letters"), options.output)
-def list_letters(**given: Any) -> None:
+async def list_letters(target: Target, output: str | None, **filters: Any) -> None:
     """List dead letters, the newest first."""
-    run("letters.list_letters", given)
+    from streamherd.cli.commands.dlq import list_letters
+
+    await list_letters(target, output, **filters)
 
 
-@dlq.command()
-@options.name_argument(required=False)
+@dlq.command(cls=_Async)
+@options.name_argument()
 @click.argument("ids", nargs=-1, metavar="ID...")
 @options.together(_letters, options.output)
-def show(**given: Any) -> None:
+async def show(target: Target, output: str | None, ids: tuple[str, ...]) -> None:
     """Show dead letters in full."""
-    run("letters.show", given)
+    from streamherd.cli.commands.dlq import show
+
+    await show(target, output, ids)
 
 
-@dlq.command()
-@options.name_argument(required=False)
+@dlq.command(cls=_Async)
+@options.name_argument()
 @options.together(_chosen_letters, options.limit(0, "letters"))
-def export(**given: Any) -> None:
+async def export(target: Target, **filters: Any) -> None:
     """Print dead letters as JSON lines, the oldest first, with every byte kept."""
-    run("letters.export", given)
+    from streamherd.cli.commands.dlq import export
+
+    await export(target, **filters)
 
 
-@dlq.command()
-@options.name_argument(required=False)
+@dlq.command(cls=_Async)
+@options.name_argument()
 @options.together(_chosen_letters, options.limit(0, "letters"), _dry_run, options.output)
 @click.option(
     "--allow-duplicates",
     is_flag=True,
     help="Add a trimmed entry to its stream again even where other readers will see it a second time.",
 )
-def replay(**given: Any) -> None:
+async def replay(
+    target: Target, dry_run: bool, allow_duplicates: bool, output: str | None, **filters: Any
+) -> int:
     """Give dead letters back to this group alone, with fresh attempts.
 
     It is safe to interrupt and to repeat. Exits with 3 if some letters had to stay.
     """
-    run("letters.replay", given)
+    from streamherd.cli.commands.dlq import replay
+
+    return await replay(target, dry_run, allow_duplicates, output, **filters)
 
 
-@dlq.command()
-@options.name_argument(required=False)
+@dlq.command(cls=_Async)
+@options.name_argument()
 @options.together(_chosen_letters, options.limit(0, "letters"), _dry_run, options.output)
 @click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-def purge(**given: Any) -> None:
+async def purge(target: Target, dry_run: bool, yes: bool, output: str | None, **filters: Any) -> None:
     """Delete dead letters for good. It asks first."""
-    run("letters.purge", given)
+    from streamherd.cli.commands.dlq import purge
+
+    await purge(target, dry_run, yes, output, **filters)
+
+
+COMMANDS = [status, top, pending, dlq, pause, resume, doctor, init]

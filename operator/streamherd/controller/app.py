@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.controller.context import Context
-from streamherd.controller.endpoints import Endpoints
-from streamherd.controller.groups import groups_of
+from streamherd.controller.groups.from_spec import groups_of
+from streamherd.controller.http.server import serve
 from streamherd.controller.leadership import Leadership
-from streamherd.controller.server import serve
+from streamherd.controller.redis.endpoints import Endpoints
 from streamherd.controller.supervisor import Supervisor
 from streamherd.controller.watching import watch
 from streamherd.kube.client import Json, KubeClient, KubeError, in_cluster
@@ -27,11 +27,11 @@ from streamherd.streams.group import Group
 logger = logging.getLogger(__name__)
 
 # Longer than any one request of the plugin takes.
-_PLUGIN_LINK_LIFETIME = 120.0
+_PLUGIN_CLIENT_LIFETIME = 120.0
 
 
 @dataclass(frozen=True, kw_only=True)
-class Options:
+class OperatorSettings:
     namespaces: Sequence[str]
     selector: str
     lease_name: str
@@ -41,11 +41,11 @@ class Options:
     kubeconfig: str | None
 
 
-async def run(options: Options) -> None:
+async def run(options: OperatorSettings) -> None:
     try:
         api = await KubeClient.connect(options.kubeconfig)
     except KubeError as error:
-        raise Problem("KubernetesUnreachable", error.message) from None
+        raise Problem(Reason.KUBERNETES_UNREACHABLE, error.message) from None
     try:
         await _check_installation(api, options)
         await _operate(api, options)
@@ -53,20 +53,20 @@ async def run(options: Options) -> None:
         await api.close()
 
 
-async def _check_installation(api: KubeClient, options: Options) -> None:
+async def _check_installation(api: KubeClient, options: OperatorSettings) -> None:
     try:
         path = RESOURCES.path(next(iter(options.namespaces), None))
         await api.request("GET", path, query={"limit": 1, "labelSelector": options.selector})
     except KubeError as error:
         if error.status == 404:
             raise Problem(
-                "NotFound", "The StreamConsumerGroup CRD is not installed in this cluster."
+                Reason.NOT_FOUND, "The StreamConsumerGroup CRD is not installed in this cluster."
             ) from None
         if error.status == 400:
-            raise Problem("InvalidSelector", f"--selector is refused: {error}") from None
+            raise Problem(Reason.FAILED, f"--selector is refused: {error}") from None
 
 
-async def _operate(api: KubeClient, options: Options) -> None:
+async def _operate(api: KubeClient, options: OperatorSettings) -> None:
     async def read_secret(namespace: str, name: str) -> Json | None:
         return await api.get(SECRETS.path(namespace, name))
 
@@ -123,8 +123,8 @@ async def _open_groups(context: Context, namespace: str, name: str) -> list[Grou
     """For the plugin, which a standby serves too."""
     body = context.inventory.resources.get((namespace, name))
     if body is None:
-        raise Problem("NotFound", f"This operator does not look after {namespace}/{name}.")
+        raise Problem(Reason.NOT_FOUND, f"This operator does not look after {namespace}/{name}.")
     spec = StreamConsumerGroup.model_validate_json(body.text).spec
-    link = context.links.acquire((await context.endpoints.resolve(namespace, spec.redis)).endpoint)
-    context.links.release_after(link, _PLUGIN_LINK_LIFETIME)
-    return groups_of(spec, link.client)
+    shared = context.clients.acquire((await context.endpoints.resolve(namespace, spec.redis)).endpoint)
+    context.clients.release_after(shared, _PLUGIN_CLIENT_LIFETIME)
+    return groups_of(spec, shared.client)

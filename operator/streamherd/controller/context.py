@@ -3,10 +3,10 @@
 import asyncio
 from dataclasses import dataclass, field
 
-from streamherd.controller.endpoints import Endpoints
-from streamherd.controller.health import Health
-from streamherd.controller.links import Links
-from streamherd.controller.report import Report
+from streamherd.controller.http.health import Health
+from streamherd.controller.http.report import Report
+from streamherd.controller.redis.endpoints import Endpoints
+from streamherd.controller.redis.pool import ClientPool
 from streamherd.kube.client import KubeClient
 from streamherd.kube.inventory import Inventory, Key
 
@@ -19,10 +19,10 @@ class Context:
     cluster_id: str
     operator: str
     """The namespace and name of this installation's Lease and Service."""
-    links: Links = field(default_factory=Links)
+    clients: ClientPool = field(default_factory=ClientPool)
     health: Health = field(default_factory=Health)
     reports: dict[Key, Report] = field(default_factory=dict)
     busy: set[Key] = field(default_factory=set)
     """The resources that have work. With many, each is looked at and reported less often."""
-    chores: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(12))
+    api_slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(12))
     """Turns at the API server for what can wait, so that recovery and scaling never queue behind it."""

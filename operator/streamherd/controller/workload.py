@@ -4,18 +4,21 @@ import json
 import math
 import re
 import time
+from functools import partial
 
 from streamherd.api import names
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.controller.context import Context
-from streamherd.controller.findings import Findings
+from streamherd.controller.plan import Action
+from streamherd.controller.redis.endpoints import ResolvedRedis
+from streamherd.controller.result import Result, event
 from streamherd.kube import children
 from streamherd.kube.client import Json, KubeError
-from streamherd.kube.events import Event
 from streamherd.kube.inventory import Key, StatefulSet
 from streamherd.kube.paths import DISRUPTION_BUDGETS, EVENTS, STATEFUL_SETS
 from streamherd.kube.pods import epoch
+from streamherd.policy.scaling import Decision
 
 _REJECTIONS = (400, 403, 422)
 _RETRY_REJECTED_AFTER = 10.0
@@ -34,8 +37,8 @@ class Workload:
     """
 
     def __init__(self, context: Context, key: Key) -> None:
-        self._context = context
-        self._key = key
+        self._context, self._key = context, key
+        self._template: tuple[object, str] | None = None
         self._written: tuple[str, str, int] | None = None
         """The template, and the UID and generation that writing it led to."""
         self._rejected: tuple[str, float, Problem] | None = None
@@ -52,7 +55,7 @@ class Workload:
     async def check_name(self, resource: StreamConsumerGroup) -> None:
         """Raises unless the StatefulSet of this name is ours, or can become ours."""
         if self.current is None or not self.current.labelled:
-            async with self._context.chores:
+            async with self._context.api_slots:
                 await self._context.inventory.refresh(STATEFUL_SETS, self._key)
         current = self.current
         if current is None:
@@ -61,64 +64,81 @@ class Workload:
         mine = owner.get("uid") == resource.metadata.uid
         if not mine and not (owner.get("kind") == names.KIND if owner else current.labelled):
             raise Problem(
-                "NameTaken",
+                Reason.NAME_TAKEN,
                 f"A StatefulSet named {self._key[1]} exists and is not Streamherd's. "
                 "Delete it, or rename this resource.",
             )
         if current.terminating or (owner and not mine):
             raise Problem(
-                "ForerunnerTerminating", "An earlier StatefulSet of this name is still being deleted."
+                Reason.FORERUNNER_TERMINATING, "An earlier StatefulSet of this name is still being deleted."
             )
 
-    def is_outdated(self, template: str) -> bool:
-        """Whether it is known to differ. After a restart nothing is known until it has been written once."""
-        return self._written is not None and not self._is_written(template)
+    def template(self, resource: StreamConsumerGroup, redis: ResolvedRedis) -> tuple[Result, str | None]:
+        inputs = (resource.metadata.generation, redis)
+        if self._template is None or self._template[0] != inputs:
+            try:
+                template = children.pod_template(resource, redis.endpoint, redis.credentials_version)
+            except Problem as problem:
+                return Result(problem), None
+            self._template = (inputs, json.dumps(template))
+        return Result(), self._template[1]
 
-    def _is_written(self, template: str) -> bool:
-        current = self.current
-        return current is not None and self._written == (template, current.uid, current.generation)
-
-    async def apply(
-        self, resource: StreamConsumerGroup, template: str | None, replicas: int, findings: Findings
-    ) -> None:
+    def plan_stateful_set(
+        self, resource: StreamConsumerGroup, template: str | None, size: Decision
+    ) -> Action:
         """Without a template only the size is changed. A rejected template does not stop scaling either."""
-        current = self.current
-        if template and not (current and current.labelled and current.owner and self._is_written(template)):
-            await self._write(resource, template, replicas, findings)
-        current = self.current
-        if current and current.replicas != replicas:
-            written = await self._patch(current, [{"op": "add", "path": "/spec/replicas", "value": replicas}])
+        current, description = self.current, []
+        if (
+            current
+            and current.labelled
+            and current.owner
+            and self._written == (template, current.uid, current.generation)
+        ):
+            template = None
+        if template and not current:
+            description.append(f"Make the StatefulSet, with {size.replicas} replicas.")
+        elif template and self._written:  # After a restart it is written once, whether or not it differs.
+            description.append("Write the StatefulSet's spec afresh.")
+        if current and current.replicas != size.replicas:
+            description.append(f"Scale from {current.replicas} to {size.replicas}.")
+        return Action(partial(self._apply, resource, template, size), description)
+
+    async def _apply(self, resource: StreamConsumerGroup, template: str | None, size: Decision) -> Result:
+        before = self._context.inventory.replicas(self._key)
+        result = await self._write(resource, template, size.replicas) if template else Result()
+        if (current := self.current) and current.replicas != size.replicas:
+            written = await self._patch(
+                current, [{"op": "add", "path": "/spec/replicas", "value": size.replicas}]
+            )
             if self._written and self._written[1:] == (written.uid, written.generation - 1):
                 self._written = (self._written[0], written.uid, written.generation)
+        if (after := self._context.inventory.replicas(self._key)) != before:
+            reason = Reason.SCALED_UP if after > before else Reason.SCALED_DOWN
+            result += event(reason, f"Scaled from {before} to {after}. {size.message}")
+        return result
 
-    async def _write(
-        self, resource: StreamConsumerGroup, template: str, replicas: int, findings: Findings
-    ) -> None:
+    async def _write(self, resource: StreamConsumerGroup, template: str, replicas: int) -> Result:
         if self._rejected and self._rejected[0] == template and time.monotonic() < self._rejected[1]:
-            findings.fail(self._rejected[2])
-            return
+            return Result(self._rejected[2])
         current, before = self.current, self._written
         try:
-            async with self._context.chores:
+            async with self._context.api_slots:
                 written = await self._create_or_replace(resource, json.loads(template), replicas)
         except KubeError as error:
             if error.status not in _REJECTIONS:
                 raise
-            cause = _QUOTED_OBJECT.sub("", error.message)
-            problem = Problem("TemplateRejected", f"The API server rejects the workers' StatefulSet: {cause}")
+            message = (
+                f"The API server rejects the workers' StatefulSet: {_QUOTED_OBJECT.sub('', error.message)}"
+            )
+            problem = Problem(Reason.TEMPLATE_REJECTED, message)
             self._rejected = (template, time.monotonic() + _RETRY_REJECTED_AFTER, problem)
-            findings.fail(problem)
-            return
+            return Result(problem)
         self._written, self._rejected = (template, written.uid, written.generation), None
-        if current and before and written.generation != current.generation:
-            if before[0] == template:
-                findings.events.append(
-                    Event("DriftRepaired", "Undid a change to the StatefulSet.", warning=True)
-                )
-            else:
-                findings.events.append(
-                    Event("RollingOut", "The pod template or the credentials have changed.")
-                )
+        if not (current and before and written.generation != current.generation):
+            return Result()
+        if before[0] == template:
+            return event(Reason.DRIFT_REPAIRED, "Undid a change to the StatefulSet.", warning=True)
+        return event(Reason.ROLLING_OUT, "The pod template or the credentials have changed.")
 
     async def _create_or_replace(
         self, resource: StreamConsumerGroup, template: Json, replicas: int
@@ -152,12 +172,16 @@ class Workload:
         self._context.inventory.record(STATEFUL_SETS, body)
         return StatefulSet.parse(body)
 
-    async def keep_budget(self, resource: StreamConsumerGroup) -> None:
+    def plan_budget(self, resource: StreamConsumerGroup) -> Action | None:
         budget, generation = resource.spec.disruption_budget, resource.metadata.generation
         if generation == self._budget_generation or (budget is None and generation == 1):
-            return
+            return None
+        return Action(partial(self._keep_budget, resource))
+
+    async def _keep_budget(self, resource: StreamConsumerGroup) -> Result:
+        budget = resource.spec.disruption_budget
         api, path = self._context.api, DISRUPTION_BUDGETS.path(*self._key)
-        async with self._context.chores:
+        async with self._context.api_slots:
             existing = await api.get(path)
             owners = existing["metadata"].get("ownerReferences", ()) if existing else ()
             mine = any(owner["uid"] == resource.metadata.uid for owner in owners)
@@ -173,33 +197,35 @@ class Workload:
                 message = (
                     f"A PodDisruptionBudget named {self._key[1]} exists. Delete it, or drop disruptionBudget."
                 )
-                raise Problem("NameTaken", message)
-        self._budget_generation = generation
+                raise Problem(Reason.NAME_TAKEN, message)
+        self._budget_generation = resource.metadata.generation
+        return Result()
 
-    async def refusal(self, findings: Findings) -> Problem | None:
+    async def check_pods(self) -> Result:
         """Pod Security and quotas refuse pods, not the StatefulSet, and say so only in its Events."""
         current, now = self.current, time.monotonic()
         if current is None or len(self._context.inventory.pods(self._key)) >= current.replicas:
             self._complete_at, self._lacking_since, self._refusal = time.time(), math.inf, None
-            return None
+            return Result()
         self._lacking_since = min(self._lacking_since, now)
-        findings.recheck(_POD_PATIENCE)
         if current.lacks_pods and now - max(self._lacking_since, self._asked_at) >= _POD_PATIENCE:
             self._asked_at = now
-            async with self._context.chores:
+            async with self._context.api_slots:
                 await self._read_refusal(current)
                 if self._refusal and now - self._nudged_at >= _NUDGE_EVERY:
                     # Its controller backs off for up to 17 minutes, but any change makes it try again.
                     self._nudged_at = now
                     nudge = {"metadata": {"annotations": {_NUDGE_ANNOTATION: str(int(time.time()))}}}
                     await self._context.api.patch(STATEFUL_SETS.path(*self._key), nudge)
-        return self._refusal
+        return Result(self._refusal, recheck_in=_POD_PATIENCE)
 
     async def _read_refusal(self, current: StatefulSet) -> None:
         events = await self._context.api.list(
             EVENTS.path(self._key[0]), fieldSelector=f"involvedObject.uid={current.uid},reason=FailedCreate"
         )
-        latest = max(events, key=lambda event: event.get("lastTimestamp") or "", default={})
+        latest = max(events, key=lambda each: each.get("lastTimestamp") or "", default={})
         if (epoch(latest.get("lastTimestamp")) or -math.inf) >= self._complete_at - _POD_PATIENCE:
             cause = latest["message"].partition(" failed error: ")[2] or latest["message"]
-            self._refusal = Problem("PodsRejected", f"Mend the template or the namespace's policy: {cause}")
+            self._refusal = Problem(
+                Reason.PODS_REJECTED, f"Mend the template or the namespace's policy: {cause}"
+            )

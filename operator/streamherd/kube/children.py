@@ -3,13 +3,13 @@
 import copy
 
 from streamherd.api import names
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.api.spec import Spec
 from streamherd.api.text import printable
 from streamherd.kube import environment
 from streamherd.kube.client import Json
-from streamherd.streams.endpoint import Endpoint
+from streamherd.streams.client.endpoint import Endpoint
 
 
 def labels(name: str) -> dict[str, str]:
@@ -89,14 +89,15 @@ def _worker_container(spec: Spec, pod: Json) -> Json:
     containers = _list(pod, "containers")
     if not containers or not all(container.get("name") for container in containers):
         raise Problem(
-            "TemplateInvalid", "template.spec.containers needs at least one container, each with a name."
+            Reason.TEMPLATE_INVALID,
+            "template.spec.containers needs at least one container, each with a name.",
         )
     for container in containers:
         if spec.worker_container in (None, container["name"]):
             return container
     present = ", ".join(printable(str(container["name"])) for container in containers)
     raise Problem(
-        "TemplateInvalid",
+        Reason.TEMPLATE_INVALID,
         f"workerContainer is {printable(str(spec.worker_container))}, but the template has only: {present}.",
     )
 
@@ -104,5 +105,5 @@ def _worker_container(spec: Spec, pod: Json) -> Json:
 def _list(parent: Json, field: str) -> list[Json]:
     items = parent.get(field) or []
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
-        raise Problem("TemplateInvalid", f"In the template, {field} must be a list of objects.")
+        raise Problem(Reason.TEMPLATE_INVALID, f"In the template, {field} must be a list of objects.")
     return items

@@ -3,7 +3,7 @@
 from streamherd.api import worker_config
 from streamherd.api.spec import RedisSpec, SecretKey, Spec
 from streamherd.kube.client import Json
-from streamherd.streams.endpoint import Endpoint
+from streamherd.streams.client.endpoint import Endpoint
 from streamherd.streams.keys import default_dead_letter_stream
 
 TLS_VOLUME = "streamherd-tls"

@@ -5,6 +5,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from streamherd.api import names
+from streamherd.api.problem import Reason
 from streamherd.api.text import printable
 from streamherd.kube.client import Json, KubeClient, KubeError
 from streamherd.kube.paths import EVENTS
@@ -18,7 +19,7 @@ _REMEMBERED = 32
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    reason: str
+    reason: Reason
     message: str
     warning: bool = False
 

@@ -89,6 +89,9 @@ class Inventory:
     def pods(self, resource: Key) -> Mapping[str, Pod]:
         return dict(self._pods.get(resource, {}))
 
+    def replicas(self, resource: Key) -> int:
+        return stateful_set.replicas if (stateful_set := self.stateful_sets.get(resource)) else 0
+
     def record(self, kind: Kind, body: Json, *, deleted: bool = False) -> None:
         metadata = body["metadata"]
         key, number = (metadata["namespace"], metadata["name"]), int(metadata["resourceVersion"])

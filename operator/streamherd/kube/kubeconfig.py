@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import yaml
 
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 
 
 class Kubeconfig(NamedTuple):
@@ -30,5 +30,5 @@ def read_kubeconfig(kubeconfig: str | Path | None, context: str | None) -> Kubec
                 for each in document.get("contexts") or ():
                     namespaces.setdefault(each["name"], each["context"].get("namespace") or "default")
         except (OSError, yaml.YAMLError, AttributeError, KeyError, TypeError):
-            raise Problem("InvalidKubeconfig", f"{path} is not a readable kubeconfig.") from None
+            raise Problem(Reason.FAILED, f"{path} is not a readable kubeconfig.") from None
     return Kubeconfig(os.pathsep.join(paths) or None, context, namespaces)

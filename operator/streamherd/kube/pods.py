@@ -4,8 +4,7 @@ from datetime import datetime
 
 from streamherd.api import names
 from streamherd.kube.client import Json
-from streamherd.policy.pods import Pod
-from streamherd.policy.scaling import WorkerState
+from streamherd.policy.pods import Pod, WorkerState
 
 _ON_ITS_WAY = ("ContainerCreating", "PodInitializing")
 
@@ -36,13 +35,13 @@ def parse_pod(pod: Json) -> Pod:
 
     ended = state.get("terminated") or last_state.get("terminated") or {}
     restarts = worker.get("restartCount", 0)
-    forerunner = ended.get("containerID") or ended.get("finishedAt") or str(restarts)
+    previous = ended.get("containerID") or ended.get("finishedAt") or str(restarts)
     # Where Kubernetes lost track of a container it gives no time, or the year 1970.
     ended_at = epoch(ended.get("finishedAt")) or (
         running_since or float("inf") if ended or restarts else created_at
     )
     if finished and "terminated" not in state:
-        forerunner, ended_at = "finished", float("inf")
+        previous, ended_at = "finished", float("inf")
     # A deletion ends a process only once, and nothing is started after it.
     ended_by_deletion = deadline is not None and (finished or "terminated" in state)
     reported_state, trouble = _state(pod, worker, running=running_since is not None, finished=finished)
@@ -54,9 +53,9 @@ def parse_pod(pod: Json) -> Pod:
         trouble=trouble,
         running_since=running_since,
         deletion_deadline=deadline,
-        process=f"{metadata['uid']}/{forerunner[-20:]}",
-        forerunner_ended_at=ended_at,
-        forerunner_crashed=bool(ended or restarts or finished) and not ended_by_deletion,
+        process=f"{metadata['uid']}/{previous[-20:]}",
+        previous_process_ended_at=ended_at,
+        previous_process_crashed=bool(ended or restarts or finished) and not ended_by_deletion,
     )
 
 

@@ -4,18 +4,11 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Literal
 
-from streamherd.api.problem import Problem
-from streamherd.api.status import Condition
+from streamherd.api.problem import Problem, Reason, ReasonKind
+from streamherd.api.status import Condition, WarningType
 from streamherd.api.text import printable
 
 MAX_MESSAGE = 1000
-
-# What passes with no help from the user. Any other problem is Stalled.
-_PASSING = {
-    "RedisUnreachable", "RedisBusy", "RedisReadOnly", "GroupMissing", "KubernetesUnreachable",
-    "OwnerChanging", "ForerunnerTerminating",
-    "WorkersStarting", "WorkersCrashing", "WorkersUnschedulable", "RollingOut",
-}  # fmt: skip
 
 
 def timestamp(moment: float) -> str:
@@ -26,15 +19,15 @@ def conditions(
     previous: Sequence[Condition],
     *,
     problem: Problem | None,
-    otherwise: tuple[str, str],
-    warnings: Mapping[str, Problem],
+    otherwise: tuple[Reason, str],
+    warnings: Mapping[WarningType, Problem],
     generation: int,
     now: float,
 ) -> list[Condition]:
-    """`otherwise` is Ready's reason and message if there is no problem. `warnings` are by condition type."""
+    """`otherwise` is Ready's reason and message if there is no problem."""
     since = {(condition.type, condition.status): condition.last_transition_time for condition in previous}
 
-    def condition(type: str, status: Literal["True", "False"], reason: str, message: str) -> Condition:
+    def condition(type: str, status: Literal["True", "False"], reason: Reason, message: str) -> Condition:
         return Condition(
             type=type,
             status=status,
@@ -45,7 +38,7 @@ def conditions(
         )
 
     if problem:
-        kind = "Reconciling" if problem.reason in _PASSING else "Stalled"
+        kind = "Reconciling" if problem.reason.kind is ReasonKind.RECONCILING else "Stalled"
         found = [
             condition("Ready", "False", problem.reason, problem.message),
             condition(kind, "True", problem.reason, problem.message),

@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Self
 
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 
 _NAT64 = ip_network("64:ff9b::/96")
 _THIS_HOST = (ip_network("0.0.0.0/8"), ip_network("::/128"))  # Linux connects these to the local machine.
@@ -35,7 +35,7 @@ class Egress:
             except ValueError:
                 if not _NAME_PATTERN.fullmatch(entry):
                     raise Problem(
-                        "InvalidAllowedHost",
+                        Reason.FAILED,
                         f"The allowed host {entry!r} is not an address, a CIDR range or a name such as "
                         "*.redis.svc.cluster.local. It takes no port or scheme.",
                     ) from None
@@ -49,7 +49,7 @@ class Egress:
         admitted = [address for address, refusal in refusals.items() if refusal is None]
         if not admitted:
             raise Problem(
-                "RedisAddressRefused", f"The operator will not dial {name}: {refusals[addresses[0]]}"
+                Reason.REDIS_ADDRESS_REFUSED, f"The operator will not dial {name}: {refusals[addresses[0]]}"
             )
         return admitted
 

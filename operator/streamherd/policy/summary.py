@@ -1,37 +1,36 @@
 """The streams' figures, summed for the scaler and for status."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
 from streamherd.api import status
 from streamherd.api.text import printable, two_digits
-from streamherd.policy.consumers import merged_consumers
-from streamherd.policy.pods import Pod
-from streamherd.policy.recovery import pod_name_of
-from streamherd.policy.scaling import Load, Rates, Worker
-from streamherd.policy.view import GroupView
+from streamherd.policy.pods import Pod, pod_name_of
+from streamherd.policy.scaling import Load, MeasuredRates, WorkerLoad
+from streamherd.policy.snapshot import GroupSnapshot, merged_consumers
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class StreamFigures:
+class ObservedStream:
     name: str
-    view: GroupView
+    snapshot: GroupSnapshot
     undelivered: int
     added: int
     takeable: bool
     """Whether workers can take the released entries."""
     trim_blocked_by: bytes | None = None
+    foreign_pods: Set[bytes] = frozenset()
 
     @property
     def backlog(self) -> int:
-        return self.undelivered + self.view.released
+        return self.undelivered + self.snapshot.released
 
 
 def load(
     resource: str,
-    streams: Sequence[StreamFigures],
+    streams: Sequence[ObservedStream],
     pods: Mapping[str, Pod],
     *,
     replicas: int,
@@ -42,21 +41,21 @@ def load(
     holding: Counter[str | None] = Counter()
     held_for: dict[str | None, float] = {}
     for stream in streams:
-        for consumer in stream.view.consumers:
+        for consumer in stream.snapshot.consumers:
             if consumer.pending:
                 pod = pod_name_of(consumer.name, resource)
                 holding[pod] += consumer.pending
                 held_for[pod] = max(held_for.get(pod, 0), consumer.oldest_held_for)
-    held = sum(stream.view.released for stream in streams if not stream.takeable)
+    held = sum(stream.snapshot.released for stream in streams if not stream.takeable)
     return Load(
         at=at,
         added=sum(stream.added for stream in streams),
         backlog=sum(stream.backlog for stream in streams) - held,
-        in_flight=sum(stream.view.in_flight for stream in streams),
+        in_flight=sum(stream.snapshot.in_flight for stream in streams),
         held=held,
         replicas=replicas,
         workers=tuple(
-            Worker(pod.ordinal, pod.state(now), holding[name], held_for.get(name, 0))
+            WorkerLoad(pod.ordinal, pod.state(now), holding[name], held_for.get(name, 0))
             for name, pod in pods.items()
         ),
     )
@@ -68,14 +67,18 @@ def _roughly(value: float) -> float:
 
 
 def figures(
-    resource: str, streams: Sequence[StreamFigures], pods: Mapping[str, Pod], rates: Rates, now: float
+    resource: str,
+    streams: Sequence[ObservedStream],
+    pods: Mapping[str, Pod],
+    rates: MeasuredRates,
+    now: float,
 ) -> dict[str, Any]:
     """The fields of a Status that come from Redis."""
-    views = [stream.view for stream in streams]
+    snapshots = [stream.snapshot for stream in streams]
     totals: Counter[str] = Counter()
-    for view in views:
-        totals.update(view.totals)
-    busiest = sorted(merged_consumers(views), key=lambda consumer: (-consumer.pending, consumer.name))
+    for snapshot in snapshots:
+        totals.update(snapshot.totals)
+    busiest = sorted(merged_consumers(snapshots), key=lambda consumer: (-consumer.pending, consumer.name))
 
     def state(consumer: bytes) -> str:
         pod = pod_name_of(consumer, resource)
@@ -83,12 +86,12 @@ def figures(
 
     return {
         "backlog": sum(stream.backlog for stream in streams),
-        "pending": sum(view.in_flight + view.condemned for view in views),
-        "retrying": sum(view.retrying for view in views),
-        "delayed": sum(view.delayed for view in views),
-        "stream_length": sum(view.length for view in views),
-        "dead_letters": max(view.dead_letters for view in views),
-        "oldest_waiting_seconds": int(_roughly(max(view.oldest_waiting_age for view in views))),
+        "pending": sum(snapshot.in_flight + snapshot.condemned for snapshot in snapshots),
+        "retrying": sum(snapshot.retrying for snapshot in snapshots),
+        "delayed": sum(snapshot.delayed for snapshot in snapshots),
+        "stream_length": sum(snapshot.length for snapshot in snapshots),
+        "dead_letters": max(snapshot.dead_letters for snapshot in snapshots),
+        "oldest_waiting_seconds": int(_roughly(max(snapshot.oldest_waiting_age for snapshot in snapshots))),
         "rates": status.Rates(
             arrivals=_roughly(rates.arrivals),
             completions=_roughly(rates.completions),
@@ -102,14 +105,14 @@ def figures(
     }
 
 
-def stream_status(name: str, streams: Sequence[StreamFigures]) -> status.StreamStatus:
+def stream_status(name: str, streams: Sequence[ObservedStream]) -> status.StreamStatus:
     for stream in streams:
         if stream.name == name:
             return status.StreamStatus(
                 name=name,
-                length=stream.view.length,
+                length=stream.snapshot.length,
                 backlog=stream.backlog,
-                pending=stream.view.in_flight + stream.view.condemned,
+                pending=stream.snapshot.in_flight + stream.snapshot.condemned,
                 trim_blocked_by=printable(stream.trim_blocked_by) if stream.trim_blocked_by else None,
             )
     return status.StreamStatus(name=name)

@@ -2,14 +2,15 @@
 
 from collections.abc import Iterable, Mapping, Set
 
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 from streamherd.api.text import counted, printable
-from streamherd.policy.pods import Pod, longest_running
-from streamherd.policy.recovery import pod_name_of
-from streamherd.policy.scaling import WorkerState
-from streamherd.policy.view import GroupView
+from streamherd.policy.pods import Pod, WorkerState, longest_running, pod_name_of
+from streamherd.policy.snapshot import GroupSnapshot
 
-_TROUBLES = ((WorkerState.CRASHING, "WorkersCrashing"), (WorkerState.UNSCHEDULABLE, "WorkersUnschedulable"))
+_TROUBLES = (
+    (WorkerState.CRASHING, Reason.WORKERS_CRASHING),
+    (WorkerState.UNSCHEDULABLE, Reason.WORKERS_UNSCHEDULABLE),
+)
 
 
 def ordinals_in(state: WorkerState, pods: Mapping[str, Pod], now: float) -> set[int]:
@@ -25,18 +26,20 @@ def unreadiness(pods: Mapping[str, Pod], replicas: int, *, rolling_out: bool, no
             if pod.ordinal in wanted and pod.state(now) is state:
                 return Problem(reason, f"{count} {pod.name}: {pod.trouble}")
     if rolling_out:
-        return Problem("RollingOut", f"{count} Pods of an earlier template are being replaced.")
+        return Problem(Reason.ROLLING_OUT, f"{count} Pods of an earlier template are being replaced.")
     if ready != wanted or (replicas and not ready):
-        return Problem("WorkersStarting", count)
+        return Problem(Reason.WORKERS_STARTING, count)
     return None
 
 
-def settled(pods: Mapping[str, Pod], views: Iterable[GroupView], now: float) -> bool:
+def settled(pods: Mapping[str, Pod], snapshots: Iterable[GroupSnapshot], now: float) -> bool:
     """Whether nothing about the pods will change with time alone."""
     if ordinals_in(WorkerState.TERMINATING, pods, now):
         return False
     return all(
-        view.processes.get(name.encode()) == pod.process for view in views for name, pod in pods.items()
+        snapshot.processes.get(name.encode()) == pod.process
+        for snapshot in snapshots
+        for name, pod in pods.items()
     )
 
 
@@ -45,24 +48,30 @@ def lost_nodes(pods: Mapping[str, Pod], now: float) -> Problem | None:
     if not lost:
         return None
     return Problem(
-        "NodeLost",
+        Reason.NODE_LOST,
         f"The node of {', '.join(lost[:5])} does not answer, so further ordinals stand in. "
         "If it is gone for good, delete the Node.",
     )
 
 
 def foreign_names(
-    resource: str, views: Iterable[GroupView], pods: Mapping[str, Pod], strangers: Set[bytes], now: float
+    resource: str,
+    snapshots: Iterable[GroupSnapshot],
+    pods: Mapping[str, Pod],
+    foreign_pods: Set[bytes],
+    now: float,
 ) -> Problem | None:
     """Our workers have run for a while, yet only other names have read since they started."""
     age = longest_running(pods.values(), now)
-    consumers = [consumer for view in views for consumer in view.consumers if consumer.silent_for < age]
+    consumers = [
+        consumer for snapshot in snapshots for consumer in snapshot.consumers if consumer.silent_for < age
+    ]
     if age < 5 or any(pod_name_of(consumer.name, resource) for consumer in consumers):
         return None
     for consumer in consumers:
-        if consumer.name not in strangers:
+        if consumer.name not in foreign_pods:
             return Problem(
-                "ConsumerNameIgnored",
+                Reason.CONSUMER_NAME_IGNORED,
                 f'The group is read as "{printable(consumer.name, 60)}" and under no pod\'s name, so a dead '
                 "worker's entries are found late. Have the workers take their name from CONSUMER_NAME.",
             )

@@ -2,7 +2,7 @@
 
 import time
 
-from streamherd.policy.view import GroupView, id_time
+from streamherd.policy.snapshot import GroupSnapshot, id_time
 from streamherd.streams.group import Group
 
 # Each step counts up to 1,000 entries or 1 MB. Beyond all steps the count is an estimate.
@@ -25,38 +25,38 @@ class Backlog:
         self._added = 0
         self._added_up_to: str | None = None
 
-    async def undelivered(self, group: Group, view: GroupView) -> int:
-        if view.counted_all:
+    async def undelivered(self, group: Group, snapshot: GroupSnapshot) -> int:
+        if snapshot.counted_all:
             self._recount_at = 0
-            return view.counted
-        has_lag = view.lag is not None
-        guide = view.length if view.lag is None else view.lag
+            return snapshot.counted
+        has_lag = snapshot.lag is not None
+        guide = snapshot.length if snapshot.lag is None else snapshot.lag
         started = time.monotonic()
         if started >= self._recount_at or has_lag != self._had_lag:
-            self._correction = await _recount(group, view) - guide
+            self._correction = await _recount(group, snapshot) - guide
             pause = (time.monotonic() - started) / _DUTY
             self._had_lag, self._recount_at = has_lag, started + max(pause, _TRUSTED_LAG_FOR * has_lag)
-        return min(max(guide + self._correction, view.counted), view.length)
+        return min(max(guide + self._correction, snapshot.counted), snapshot.length)
 
-    async def added(self, group: Group, view: GroupView) -> int:
+    async def added(self, group: Group, snapshot: GroupSnapshot) -> int:
         """A running total, of which only differences mean anything."""
-        if view.added is not None:
-            return view.added
-        if self._added_up_to not in (None, view.last_id):
-            self._added += (await _count(group, f"{self._added_up_to}", view.last_id, steps=5))[0]
-        self._added_up_to = view.last_id
+        if snapshot.added is not None:
+            return snapshot.added
+        if self._added_up_to not in (None, snapshot.last_id):
+            self._added += (await _count(group, f"{self._added_up_to}", snapshot.last_id, steps=5))[0]
+        self._added_up_to = snapshot.last_id
         return self._added
 
 
-async def _recount(group: Group, view: GroupView) -> int:
-    cursor = view.cursor or "0-0"
+async def _recount(group: Group, snapshot: GroupSnapshot) -> int:
+    cursor = snapshot.cursor or "0-0"
     # With trimming the part already read is usually the short one.
     behind = await group.count("-", cursor)
     if behind.complete:
-        return view.length - behind.entries
-    count, exact = await _count(group, cursor, view.last_id, _MAX_STEPS)
-    if not exact and view.lag is not None and view.counted <= view.lag <= view.length:
-        return view.lag
+        return snapshot.length - behind.entries
+    count, exact = await _count(group, cursor, snapshot.last_id, _MAX_STEPS)
+    if not exact and snapshot.lag is not None and snapshot.counted <= snapshot.lag <= snapshot.length:
+        return snapshot.lag
     return count
 
 

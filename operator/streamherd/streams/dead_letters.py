@@ -16,21 +16,8 @@ REPLAYED = ("Released", "Copied", "AlreadyPending", "Gone")
 
 _PREVIEW_BYTES = 600
 _REPLAY_PAGE = 50
-_FACTS = {
-    f"streamherd-{fact}".encode(): fact
-    for fact in (
-        "id",
-        "stream",
-        "group",
-        "attempts",
-        "source",
-        "source-id",
-        "consumer",
-        "reason",
-        "error",
-        "time",
-    )
-}
+_FACT_NAMES = "id stream group attempts source source-id consumer reason error time"
+_FACTS = {f"streamherd-{fact}".encode(): fact for fact in _FACT_NAMES.split()}
 
 
 def _opened(entry_id: bytes, flat: list[bytes]) -> Letter:
@@ -79,9 +66,9 @@ class DeadLetters:
     async def range(self) -> LetterRange:
         client, key = self._first.client, self._first.keys.dead_letters
         newest: Any = await client.xrevrange(key, count=1)
-        view = await self._first.observe()
+        snapshot = await self._first.observe()
         return LetterRange(
-            now=view.now, length=await client.xlen(key), last_id=newest[0][0] if newest else "0-0"
+            now=snapshot.now, length=await client.xlen(key), last_id=newest[0][0] if newest else "0-0"
         )
 
     async def read(self, question: LetterQuestion) -> LetterPage:
@@ -136,7 +123,7 @@ class DeadLetters:
         if question.filter.ids:
             for number in sorted(set(map(_number, question.filter.ids)), reverse=question.newest_first):
                 if after < number <= last:
-                    _, entries = await self._first.run(
+                    _, entries = await self._first.run_script(
                         "read_letters", "XRANGE", _id(number), _id(number), clip
                     )
                     if entries:
@@ -147,7 +134,7 @@ class DeadLetters:
             command, start, end = "XREVRANGE", end, start
         more = True
         while more:
-            more, entries = await self._first.run("read_letters", command, start, end, clip)
+            more, entries = await self._first.run_script("read_letters", command, start, end, clip)
             if entries:
                 yield [_opened(*entry) for entry in entries]
                 start = _id(_number(entries[-1][0].decode()) + (-1 if question.newest_first else 1))
@@ -172,7 +159,7 @@ class DeadLetters:
         for stream, ids in by_stream.items():
             group = self._by_stream[stream]
             while ids:
-                dealt_with = await group.run(
+                dealt_with = await group.run_script(
                     "replay", question.copies, int(question.dry_run), *ids[:_REPLAY_PAGE]
                 )
                 if isinstance(dealt_with[-1], list):

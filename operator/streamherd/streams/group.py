@@ -2,27 +2,29 @@
 
 import json
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from streamherd.api.duration import Duration
-from streamherd.api.spec import Retry
-from streamherd.policy.release import Blame, Release
-from streamherd.policy.view import GroupView
-from streamherd.streams.connection import Client
+from streamherd.api.spec import Copies, Retry
+from streamherd.policy.blame import Failure, Release
+from streamherd.policy.snapshot import GroupSnapshot
+from streamherd.streams.client.connect import Client
 from streamherd.streams.keys import GroupKeys, default_dead_letter_stream
-from streamherd.streams.observation import parse_view
 from streamherd.streams.scripts import Argument, script
+from streamherd.streams.snapshot import parse_snapshot
 
-# As in lua/prelude.lua: the most that one call takes, and that callers may pass.
+# As in lua/lib/prelude.lua: the most that one call takes, and that callers may pass.
 PAGE = 200
 MAX_ERROR_BYTES = 2000
+SLICE = 0.25
+"""Seconds for which a caller repeats one kind of call, before it sees to its other work."""
 
 _STARTS = {None: "", "Beginning": "0", "End": "$"}
 
 
-def _milliseconds(seconds: float) -> int:
+def milliseconds(seconds: float) -> int:
     return round(seconds * 1000)
 
 
@@ -30,18 +32,22 @@ def _milliseconds(seconds: float) -> int:
 class Rules:
     retry: Retry
     max_entry_age: Duration | None = None
+    copies: Copies = "Unshared"
+    despite_producer_ids: bool = False
 
     def for_scripts(self) -> str:
         backoff = self.retry.backoff
         rules = {
-            "initial": _milliseconds(backoff.initial.seconds),
+            "copies": self.copies,
+            "despite_producer_ids": self.despite_producer_ids,
+            "initial": milliseconds(backoff.initial.seconds),
             "factor": backoff.factor,
-            "longest": _milliseconds(backoff.max.seconds),
+            "longest": milliseconds(backoff.max.seconds),
         }
         if self.retry.limit:
             rules["max_attempts"] = self.retry.limit
         if self.max_entry_age:
-            rules["max_age"] = _milliseconds(self.max_entry_age.seconds)
+            rules["max_age"] = milliseconds(self.max_entry_age.seconds)
         return json.dumps(rules)
 
 
@@ -58,21 +64,10 @@ class ReleasedPage(NamedTuple):
     """The consumer renewed its lease after all."""
 
 
-class Verdict(NamedTuple):
-    """Why a worker gives an entry up."""
-
-    entry_id: bytes
-    blame: Blame
-    reason: str = ""
-    error: str = ""
-    wait: float | None = None
-    """Seconds until the next attempt, in place of the backoff."""
-
-
 class Settled(NamedTuple):
     again: int
     condemned: int
-    """Call `bury` for these."""
+    """Call `dead_letter` for these."""
 
 
 class Taken(NamedTuple):
@@ -108,102 +103,126 @@ class Group:
         self._script_keys = self.keys.for_scripts()
         self._rules = (rules or Rules(Retry())).for_scripts()
 
-    async def run(self, name: str, *arguments: Argument, more_keys: Sequence[bytes] = ()) -> Any:
-        """Run a Lua file that includes the prelude. Its own arguments begin at ARGV[3]."""
+    async def run_script(self, name: str, *arguments: Argument, more_keys: Sequence[bytes] = ()) -> Any:
+        """For `streams` alone: run a Lua file that includes the prelude. Its arguments begin at ARGV[3]."""
         keys = (*self._script_keys, *more_keys)
         return await script(name)(self.client, keys, self.keys.group, self._rules, *arguments)
 
-    async def observe(self, sample_prefix: bytes = b"") -> GroupView:
+    async def observe(self, sample_prefix: bytes = b"") -> GroupSnapshot:
         """`oldest_held_for` is filled in for the consumers whose name has the prefix."""
-        return parse_view(await self.run("observe", sample_prefix))
+        return parse_snapshot(await self.run_script("observe", sample_prefix))
 
     async def count(self, start: str, end: str) -> Counted:
-        count, last_id, complete = await self.run("count", start, end)
+        count, last_id, complete = await self.run_script("count", start, end)
         return Counted(count, last_id.decode(), bool(complete))
 
     async def ensure(
         self, start_from: str | None = None, *, seen_before: bool = False
     ) -> Literal["existed", "created", "ambiguous"]:
         """Make the group if it is missing. One that was seen before skips nothing unfinished."""
-        outcome = await self.run("ensure", _STARTS.get(start_from, start_from or ""), int(seen_before))
+        outcome = await self.run_script("ensure", _STARTS.get(start_from, start_from or ""), int(seen_before))
         return "existed" if outcome == b"existed" else "created" if outcome == b"created" else "ambiguous"
 
     async def release(self, order: Release, resume_from: bytes = b"-") -> ReleasedPage:
-        count, cursor, spared = await self.run(
+        count, cursor, spared = await self.run_script(
             "release",
             order.consumer,
             resume_from,
-            _milliseconds(order.delivered_by),
-            _milliseconds(order.alive_after),
-            order.blame.value,
-            order.reason,
+            milliseconds(order.delivered_by),
+            milliseconds(order.alive_after),
+            order.cause.blame.value,
+            order.cause.letter_reason,
             order.process,
         )
         return ReleasedPage(count, cursor, bool(spared))
 
-    async def give_up(self, consumer: bytes, verdicts: Sequence[Verdict]) -> Settled:
+    async def release_all(self, order: Release) -> int:
+        released, cursor = 0, b"-"
+        while cursor:
+            count, cursor, _ = await self.release(order, cursor)
+            released += count
+        return released
+
+    async def acknowledge(self, ids: Sequence[bytes]) -> None:
+        await self.client.execute_command("XACK", self.keys.stream, self.keys.group, *ids)
+
+    async def pending_ids(self, consumer: bytes) -> AsyncIterator[list[bytes]]:
+        stream, group, start = self.keys.stream, self.keys.group, b"-"
+        while rows := await self.client.xpending_range(stream, group, start, "+", 5 * PAGE, consumer):
+            ids: list[Any] = [row["message_id"] for row in rows]
+            yield ids
+            start = b"(" + ids[-1]
+
+    async def give_up(self, consumer: bytes, failures: Sequence[tuple[bytes, Failure]]) -> Settled:
         """Retry, condemn or hand back entries. Those that the consumer no longer holds are left alone."""
         again = condemned = 0
-        for start in range(0, len(verdicts), PAGE):
+        for start in range(0, len(failures), PAGE):
             arguments: list[Argument] = []
-            for entry_id, blame, reason, error, wait in verdicts[start : start + PAGE]:
+            for entry_id, (cause, error, wait, _) in failures[start : start + PAGE]:
                 text = error.encode(errors="backslashreplace")[:MAX_ERROR_BYTES]
-                arguments += entry_id, blame.value, reason, text, "" if wait is None else _milliseconds(wait)
-            settled = await self.run("give_up", consumer, *arguments)
+                wait_ms = "" if wait is None else milliseconds(wait)
+                arguments += entry_id, cause.blame.value, cause.letter_reason, text, wait_ms
+            settled = await self.run_script("give_up", consumer, *arguments)
             again, condemned = again + settled[0], condemned + settled[1]
         return Settled(again, condemned)
 
     async def advance(self) -> Progress:
         """Release entries whose backoff is over, and the next suspect if none is out."""
-        count, more = await self.run("advance")
+        count, more = await self.run_script("advance")
         return Progress(count, bool(more))
 
     async def publish_due(self) -> Progress:
         """Add delayed entries whose time has come to the stream."""
-        count, more = await self.run("publish_due")
+        count, more = await self.run_script("publish_due")
         return Progress(count, bool(more))
 
     async def take(self, consumer: bytes, count: int) -> list[Taken]:
-        rows = await self.run("take", consumer, count)
+        rows = await self.run_script("take", consumer, count)
         return [
             Taken(entry_id, fields, attempt, bool(suspect)) for entry_id, fields, attempt, suspect in rows
         ]
 
-    async def requeue(self, *, even_if_shared: bool = False) -> Progress:
-        """Add released entries to the stream again."""
-        return await self._copy("requeue", self.keys.stream, even_if_shared)
+    async def requeue(self) -> Progress:
+        """Add released entries to the stream again, if the rules allow a copy."""
+        return await self._copy("requeue", self.keys.stream)
 
-    async def bury(self) -> Progress:
+    async def dead_letter(self) -> Progress:
         """Move condemned entries to the dead-letter stream. If it cannot be written, they stay pending."""
-        return await self._copy("bury", self.keys.dead_letters, False)
+        return await self._copy("dead_letter", self.keys.dead_letters)
 
-    async def _copy(self, mode: str, destination: bytes, even_if_shared: bool) -> Progress:
-        copied, more, *wide = await self.run("copy", mode, int(even_if_shared))
+    async def _copy(self, mode: str, destination: bytes) -> Progress:
+        copied, more, *wide = await self.run_script("copy", mode)
         if wide:
             # Dying between these two steps makes a duplicate, never a loss.
             entry_id, fields = wide
             new_id = await self.client.execute_command("XADD", destination, "*", *fields)
-            copied += (await self.run("copy", mode, 0, entry_id, new_id))[0]
+            copied += (await self.run_script("copy", mode, entry_id, new_id))[0]
         return Progress(copied, bool(more))
 
     async def scan(self, ack_timeout: float = math.inf) -> Scanned:
-        """The next step of the round over all pending entries. Call `bury` afterwards."""
-        more, overdue = await self.run("scan", "" if math.isinf(ack_timeout) else _milliseconds(ack_timeout))
+        """The next step of the round over all pending entries. Call `dead_letter` afterwards."""
+        more, overdue = await self.run_script(
+            "scan", "" if math.isinf(ack_timeout) else milliseconds(ack_timeout)
+        )
         return Scanned(bool(more), overdue)
 
     async def delete_consumers(self, names: Iterable[bytes]) -> list[bytes]:
         """Delete those that hold nothing and have no live lease, and return them."""
-        deleted: list[bytes] = await self.run("delete_consumers", *names)
+        deleted: list[bytes] = await self.run_script("delete_consumers", *names)
         return deleted
 
     async def set_draining(self, pods: Iterable[bytes], seconds: float) -> None:
-        await self.run("drain", _milliseconds(seconds), *pods)
+        await self.run_script("set_draining", milliseconds(seconds), *pods)
 
-    async def tally(self, total: str, amount: int) -> None:
-        await self.run("tally", total, amount)
+    async def add_to_total(self, total: str, amount: int) -> None:
+        await self.run_script("add_to_total", total, amount)
+
+    async def owner(self) -> bytes | None:
+        owner: bytes | None = await self.client.execute_command("GET", self.keys.key(b"owner"))
+        return owner
 
     async def replace_owner(self, expected: bytes | None, owner: bytes | None, seconds: float = 0) -> bool:
-        return bool(await self.run("own", expected or b"", owner or b"", _milliseconds(seconds)))
+        return bool(await self.run_script("set_owner", expected or b"", owner or b"", milliseconds(seconds)))
 
     async def destroy(self, owner: bytes) -> bool:
-        return bool(await self.run("destroy", owner))
+        return bool(await self.run_script("destroy", owner))

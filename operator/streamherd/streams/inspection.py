@@ -5,10 +5,9 @@ from collections.abc import Awaitable, Callable, Sequence
 from typing import Any, NamedTuple
 
 from streamherd.api import inspection as wire
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 from streamherd.api.text import printable
-from streamherd.policy.consumers import merged_consumers
-from streamherd.policy.view import HOLDING, GroupView
+from streamherd.policy.snapshot import HOLDING, GroupSnapshot, merged_consumers
 from streamherd.streams import durability
 from streamherd.streams.backlog import Backlog
 from streamherd.streams.dead_letters import SLICE_SECONDS, DeadLetters
@@ -17,32 +16,38 @@ from streamherd.streams.group import PAGE, Group
 _MOST_PENDING_ROWS = 10_000
 
 
-async def _figures(group: Group, view: GroupView, thorough: bool) -> wire.StreamFigures:
-    oldest = await group.run("list_pending", "-") if view.pending else []
+async def _figures(group: Group, snapshot: GroupSnapshot, thorough: bool) -> wire.StreamFigures:
+    oldest = await group.run_script("list_pending", "-") if snapshot.pending else []
     return wire.StreamFigures(
         name=group.keys.stream,
-        kind=view.kind,
-        group_exists=view.cursor is not None,
-        length=view.length,
-        trimmed=None if view.added is None else view.added > view.length,
-        lag_known=view.lag is not None,
-        undelivered=await Backlog().undelivered(group, view) if thorough else view.counted,
-        oldest_waiting_age=view.oldest_waiting_age,
-        released=view.released,
+        kind=snapshot.kind,
+        group_exists=snapshot.cursor is not None,
+        length=snapshot.length,
+        trimmed=None if snapshot.added is None else snapshot.added > snapshot.length,
+        lag_known=snapshot.lag is not None,
+        undelivered=await Backlog().undelivered(group, snapshot) if thorough else snapshot.counted,
+        oldest_waiting_age=snapshot.oldest_waiting_age,
+        released=snapshot.released,
         most_deliveries=max((row[3] for row in oldest), default=0),
-        managed=view.owner is not None,
+        managed=snapshot.owner is not None,
     )
 
 
 async def snapshot(groups: Sequence[Group], question: wire.SnapshotQuestion) -> wire.Snapshot:
-    views = [await group.observe() for group in groups]
-    consumers = sorted(merged_consumers(views), key=lambda each: (-each.pending, each.silent_for))
-    leased = {name for view in views for name, lease in view.leases.items() if lease.expires > view.now}
+    snapshots = [await group.observe() for group in groups]
+    consumers = sorted(merged_consumers(snapshots), key=lambda each: (-each.pending, each.silent_for))
+    leased = {
+        name
+        for snapshot in snapshots
+        for name, lease in snapshot.leases.items()
+        if lease.expires > snapshot.now
+    }
     also = set(question.also)
     return wire.Snapshot(
-        now=views[0].now,
+        now=snapshots[0].now,
         streams=[
-            await _figures(group, view, question.thorough) for group, view in zip(groups, views, strict=True)
+            await _figures(group, snapshot, question.thorough)
+            for group, snapshot in zip(groups, snapshots, strict=True)
         ],
         consumers=[
             wire.ConsumerFigures(
@@ -57,21 +62,26 @@ async def snapshot(groups: Sequence[Group], question: wire.SnapshotQuestion) -> 
         ],
         consumer_count=len(consumers),
         dead_letter_stream=groups[0].keys.dead_letters,
-        dead_letter_kind=views[0].dead_letter_kind,
-        dead_letters=views[0].dead_letters,
+        dead_letter_kind=snapshots[0].dead_letter_kind,
+        dead_letters=snapshots[0].dead_letters,
     )
 
 
 async def server_risks(groups: Sequence[Group], _: wire.Question) -> wire.Durability:
-    info = await durability.server_info(groups[0].client, groups[0].keys.stream)
-    risks = [wire.Risk(reason=risk.reason, message=risk.message) for risk in durability.risks(info)]
+    info = await durability.server_info(groups[0])
+    risks = [
+        wire.Risk(reason=reason, message=cause, remedy=remedy)
+        for reason, (cause, remedy) in durability.risks(info).items()
+    ]
     return wire.Durability(known="aof_enabled" in info, risks=risks)
 
 
 async def pending(groups: Sequence[Group], question: wire.PendingQuestion) -> wire.PendingPage:
     group = next((group for group in groups if group.keys.stream == question.stream), None)
     if group is None:
-        raise Problem("NotFound", f"The group does not read a stream named {printable(question.stream)}.")
+        raise Problem(
+            Reason.NOT_FOUND, f"The group does not read a stream named {printable(question.stream)}."
+        )
     consumer = [] if question.consumer is None else [question.consumer]
     limit = min(question.limit or _MOST_PENDING_ROWS, _MOST_PENDING_ROWS)
     deadline = time.monotonic() + SLICE_SECONDS
@@ -79,7 +89,7 @@ async def pending(groups: Sequence[Group], question: wire.PendingQuestion) -> wi
     after = question.after
     while time.monotonic() < deadline:
         # XPENDING's own IDLE filter walks the whole list in one go, and would block Redis.
-        rows = await group.run("list_pending", f"({after}" if after else "-", *consumer)
+        rows = await group.run_script("list_pending", f"({after}" if after else "-", *consumer)
         for entry_id, holder, idle, attempts, due_in in rows:
             after = entry_id.decode()
             held_for = None if holder in HOLDING or idle < 0 else idle / 1000
@@ -100,7 +110,7 @@ async def pending(groups: Sequence[Group], question: wire.PendingQuestion) -> wi
 
 class Operation(NamedTuple):
     question: type[wire.Question]
-    answer: Callable[[Sequence[Group], Any], Awaitable[wire.Message]]
+    answer: Callable[[Sequence[Group], Any], Awaitable[wire.Payload]]
 
 
 OPERATIONS = {

@@ -1,10 +1,14 @@
 """The key layout, version 1. Every key of a group lies in its stream's cluster slot."""
 
 import itertools
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 
 from redis.crc import key_slot
+
+from streamherd.api.problem import Problem, Reason
+from streamherd.api.text import printable
 
 _PREFIX = b"streamherd:v1:"
 
@@ -40,6 +44,16 @@ def default_dead_letter_stream(stream: bytes, group: bytes) -> bytes:
     return b"streamherd:%s:%s:dead-letters" % (_located(stream), _escaped(group))
 
 
+def require_one_slot(keys: Sequence[bytes]) -> None:
+    for key in keys:
+        if key_slot(key) != key_slot(keys[0]):
+            raise Problem(
+                Reason.KEYS_IN_SEVERAL_SLOTS,
+                f"In Redis Cluster, {printable(keys[0])} and {printable(key)} lie in different slots. "
+                "Give them one hash tag, as {a}:x and {a}:y have.",
+            )
+
+
 @dataclass(frozen=True, slots=True)
 class GroupKeys:
     """The keys of one consumer group on one stream. docs/key-layout.md says what each holds."""
@@ -57,7 +71,7 @@ class GroupKeys:
         return b"%s%s:%s:%s" % (_PREFIX, _located(self.stream), _escaped(self.group), purpose)
 
     def for_scripts(self) -> tuple[bytes, ...]:
-        """KEYS, in the order in which lua/prelude.lua names them."""
+        """KEYS, in the order in which lua/lib/prelude.lua names them."""
         own = (
             b"state",
             b"notes",

@@ -1,17 +1,14 @@
-"""Trimming on request. Each call does bounded work; the resources' wishes meet in Redis."""
+"""Trimming, a bounded batch at a time. Each resource's rule is kept in Redis, and all must agree."""
 
 import json
 from typing import NamedTuple
 
-from streamherd.policy.retention import Wish, cuts
-from streamherd.streams.connection import Client
-from streamherd.streams.keys import GroupKeys, stream_key
-from streamherd.streams.scripts import script
+from streamherd.policy.retention import KEEP_ALL, RetentionRule, cuts
+from streamherd.streams.group import Group, milliseconds
+from streamherd.streams.keys import stream_key
 
 SETTLING_SECONDS = 3.0
 """How long a resource waits before its first trim, so that others applied with it can have their say."""
-
-_NO_RULES = "{}"
 
 
 class Trimmed(NamedTuple):
@@ -21,38 +18,29 @@ class Trimmed(NamedTuple):
     more: bool = False
 
 
-async def trim(
-    client: Client, keys: GroupKeys, *, above_length: int | None, after_seconds: float | None
-) -> Trimmed:
-    """Trim the group's stream. With neither limit it withdraws an earlier wish, and has no say any more."""
-    wish = Wish(above_length, after_seconds)
-    return await _trim(client, keys, keys.stream, keys.group, None if wish == Wish() else wish)
+async def trim(group: Group, rule: RetentionRule) -> Trimmed:
+    """Trim the group's stream. With KEEP_ALL it withdraws an earlier rule, and has no say any more."""
+    return await _trim(group, group.keys.stream, group.keys.group, None if rule == KEEP_ALL else rule)
 
 
-async def trim_dead_letters(
-    client: Client, keys: GroupKeys, *, above_length: int | None, after_seconds: float | None
-) -> Trimmed:
-    """With neither limit, the dead letters are kept, also from other resources that write to that stream."""
-    wish = Wish(above_length, after_seconds)
-    withdrawn = wish == Wish() and keys.owns_dead_letters
+async def trim_dead_letters(group: Group, rule: RetentionRule) -> Trimmed:
+    """With KEEP_ALL the dead letters are kept, also from other resources that write to that stream."""
+    keys = group.keys
+    withdrawn = rule == KEEP_ALL and keys.owns_dead_letters
     who = b"%s on %s" % (keys.group, keys.stream)
-    return await _trim(client, keys, keys.dead_letters, who, None if withdrawn else wish)
+    return await _trim(group, keys.dead_letters, who, None if withdrawn else rule)
 
 
-async def _trim(client: Client, keys: GroupKeys, target: bytes, who: bytes, wish: Wish | None) -> Trimmed:
-    script_keys = (*keys.for_scripts(), target)
-    stood_for, standing = await script("wish")(
-        client,
-        (*script_keys, stream_key(target, b"retention")),
-        *(keys.group, _NO_RULES, who, "" if wish is None else json.dumps(wish)),
-    )
-    if wish in (None, Wish()) or stood_for < SETTLING_SECONDS * 1000:
+async def _trim(group: Group, target: bytes, who: bytes, rule: RetentionRule | None) -> Trimmed:
+    text, keys = "" if rule is None else json.dumps(rule), (target, stream_key(target, b"retention"))
+    stood_for, standing = await group.run_script("set_retention", who, text, more_keys=keys)
+    if rule in (None, KEEP_ALL) or stood_for < SETTLING_SECONDS * 1000:
         return Trimmed()
-    wishes = {name: Wish(*json.loads(text)) for name, text in zip(standing[::2], standing[1::2], strict=True)}
-    trimmed = Trimmed(blocked_by=min((name for name in wishes if wishes[name] == Wish()), default=None))
-    for keep, older_than in cuts(wishes.values()):
-        age = "" if older_than is None else round(older_than * 1000)
-        removed, more, *blocker = await script("trim")(client, script_keys, keys.group, _NO_RULES, keep, age)
+    rules = {name: RetentionRule(*json.loads(text)) for name, text in standing}
+    trimmed = Trimmed(blocked_by=min((name for name in rules if rules[name] == KEEP_ALL), default=None))
+    for keep, older_than in cuts(rules.values()):
+        age = "" if older_than is None else milliseconds(older_than)
+        removed, more, *blocker = await group.run_script("trim", keep, age, more_keys=[target])
         blocked_by = blocker[0] if blocker else trimmed.blocked_by
         trimmed = Trimmed(trimmed.removed + removed, blocked_by, trimmed.more or bool(more))
     return trimmed

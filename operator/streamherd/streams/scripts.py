@@ -10,7 +10,7 @@ from typing import Any
 
 from redis.exceptions import NoScriptError
 
-from streamherd.streams.connection import Client
+from streamherd.streams.client.connect import Client
 
 Argument = bytes | str | int | float
 
@@ -18,8 +18,8 @@ _INCLUDE = re.compile(r"^--#include (\w+)$", re.MULTILINE)
 
 
 def _source(name: str) -> str:
-    text = files("streamherd.streams").joinpath("lua", f"{name}.lua").read_text()
-    return _INCLUDE.sub(lambda line: _source(line[1]), text)
+    text = files("streamherd.streams").joinpath(f"lua/{name}.lua").read_text()
+    return _INCLUDE.sub(lambda line: _source(f"lib/{line[1]}"), text)
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,6 @@ class Script:
 
 @cache
 def script(name: str) -> Script:
-    """lua/NAME.lua, with each `--#include OTHER` line replaced by that file."""
+    """lua/NAME.lua, with each `--#include OTHER` line replaced by lua/lib/OTHER.lua."""
     source = _source(name)
     return Script(source, hashlib.sha1(source.encode(), usedforsecurity=False).hexdigest())

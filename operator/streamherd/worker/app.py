@@ -9,13 +9,13 @@ from contextlib import AbstractAsyncContextManager, contextmanager, nullcontext
 from functools import partial
 from typing import Any, TypeVar, Unpack, overload
 
-from streamherd.api.problem import Problem
-from streamherd.worker import garbage
-from streamherd.worker.engine import Engine
+from streamherd.api.problem import Problem, Reason
+from streamherd.engine.engine import Engine
+from streamherd.engine.settings import Settings
+from streamherd.engine.threads import in_thread
+from streamherd.worker import gc_tuning
 from streamherd.worker.handler import Handler, Options
 from streamherd.worker.runners import run_handlers
-from streamherd.worker.settings import Settings
-from streamherd.worker.threads import in_thread
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -76,13 +76,13 @@ class Worker:
     @property
     def registered(self) -> Handler:
         if self._handler is None:
-            raise Problem("NoHandler", "The worker has no handler. Decorate a function with @app.handler.")
+            raise Problem(Reason.FAILED, "The worker has no handler. Decorate a function with @app.handler.")
         return self._handler
 
     def run(self, settings: Settings | None = None) -> None:
         """Work until SIGTERM or SIGINT, then stop in good order. A second SIGINT cuts handlers short."""
         engine = Engine(self.registered, settings or Settings.from_environment())
-        with _stopping_on_signals(engine), garbage.allowance() as allow:
+        with _stopping_on_signals(engine), gc_tuning.allowance() as allow:
             # Signals reach only the main thread, so it runs no handler, which could keep it from noticing.
             hosting = in_thread("streamherd-handlers", self._host(engine))
             while not wait([hosting], 0.1).done and not engine.overdue:
@@ -98,9 +98,9 @@ class Worker:
     async def _host(self, engine: Engine) -> None:
         loop, cancellation = asyncio.get_running_loop(), None
         async with self._lifespan():
-            handlers = asyncio.create_task(run_handlers(self.registered, engine.desk))
+            handlers = asyncio.create_task(run_handlers(self.registered, engine.queue))
             handlers.add_done_callback(lambda _: engine.stop())
-            engine.start(cancel_handlers=partial(loop.call_soon_threadsafe, handlers.cancel))
+            engine.start(cancel_jobs=partial(loop.call_soon_threadsafe, handlers.cancel))
             finished = asyncio.wrap_future(engine.finished)
             while not finished.done():
                 try:

@@ -1,43 +1,18 @@
 """Checks of what callers pass to the library."""
 
-import math
 from collections.abc import Mapping
-from datetime import timedelta
 from typing import Any
 
-from streamherd.api.duration import Duration
-
-Span = float | str | timedelta
-"""Seconds, a timedelta, or text such as `1m30s`."""
+from streamherd.api.text import as_bytes
 
 Fields = Mapping[Any, Any]
 """Names are text or bytes; values may also be numbers."""
-
-# Well within what a Lua number prints back in milliseconds.
-_LONGEST = timedelta(days=36_500).total_seconds()
-
-
-def seconds(name: str, span: Span, *, zero_allowed: bool = False) -> float:
-    if isinstance(span, str):
-        try:
-            span = Duration(span).seconds
-        except ValueError as error:
-            raise ValueError(f"{name}: {error}") from None
-    value = span.total_seconds() if isinstance(span, timedelta) else float(span)
-    if math.isnan(value) or not 0 <= value <= _LONGEST or not (value or zero_allowed):
-        least = "zero or more" if zero_allowed else "above zero"
-        raise ValueError(f"{name} must be {least} and at most 100 years, not {span!r}")
-    return value
 
 
 def count(name: str, value: int, least: int, most: int) -> int:
     if not isinstance(value, int) or not least <= value <= most:
         raise ValueError(f"{name} must be a whole number from {least} to {most:,}, not {value!r}")
     return value
-
-
-def as_bytes(value: str | bytes) -> bytes:
-    return value.encode(errors="surrogateescape") if isinstance(value, str) else value
 
 
 def encode_fields(fields: Fields) -> dict[bytes, bytes]:

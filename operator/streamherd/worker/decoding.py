@@ -7,8 +7,7 @@ from typing import Annotated, Any, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
-from streamherd.api.text import printable
-from streamherd.worker.arguments import as_bytes
+from streamherd.api.text import as_bytes, printable
 from streamherd.worker.failures import InvalidEntry
 from streamherd.worker.message import Message
 

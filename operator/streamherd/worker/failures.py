@@ -1,10 +1,9 @@
-"""How a handler fails, and what follows for the entry."""
+"""The exceptions by which a handler fails, and what each tells the engine."""
 
 import traceback
 
-from streamherd.policy.release import Blame
-from streamherd.streams.group import Verdict
-from streamherd.worker.arguments import Span, seconds
+from streamherd.api.duration import Span, seconds
+from streamherd.policy.blame import Cause, Failure
 
 
 class Reject(Exception):
@@ -28,24 +27,11 @@ class HandlerTimeout(Exception):
         super().__init__(f"the handler did not finish within {timeout:g} s")
 
 
-class Unfinished(Exception):
-    """Through no fault of the entry, the handler was not started or was cut short."""
-
-
-def verdict_for(entry_id: bytes, error: BaseException) -> Verdict:
-    if isinstance(error, Unfinished):
-        return Verdict(entry_id, Blame.NONE)
+def failure_of(error: BaseException) -> Failure:
     # This survives an exception whose __str__ fails.
     text = "".join(traceback.format_exception_only(error)).strip().removeprefix(f"{__name__}.")
     if isinstance(error, Reject):
-        reason = "Invalid" if isinstance(error, InvalidEntry) else "Rejected"
-        return Verdict(entry_id, Blame.PERMANENT, reason, text)
-    reason = "HandlerTimeout" if isinstance(error, HandlerTimeout) else "HandlerError"
-    return Verdict(
-        entry_id, Blame.ERROR, reason, text, error.delay if isinstance(error, RetryAfter) else None
-    )
-
-
-def is_final(error: BaseException, attempt: int, max_attempts: float) -> bool:
-    """Whether this failure makes a dead letter."""
-    return isinstance(error, Reject) or (attempt >= max_attempts and not isinstance(error, Unfinished))
+        cause = Cause.INVALID if isinstance(error, InvalidEntry) else Cause.REJECTED
+    else:
+        cause = Cause.HANDLER_TIMEOUT if isinstance(error, HandlerTimeout) else Cause.HANDLER_ERROR
+    return Failure(cause, text, error.delay if isinstance(error, RetryAfter) else None, error)

@@ -1,14 +1,17 @@
-"""A user's function, with its options, made callable on a list of messages."""
+"""A user's function, with its options, as a front end of the engine."""
 
 import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, Unpack, get_args, get_origin
 
-from streamherd.worker.arguments import Span, count, seconds
-from streamherd.worker.decoding import decoder_for
-from streamherd.worker.failures import HandlerTimeout, InvalidEntry
-from streamherd.worker.idempotency import Idempotency, KeySource
+from streamherd.api.duration import Span, seconds
+from streamherd.api.text import as_bytes
+from streamherd.engine.front_end import Entry
+from streamherd.policy.blame import Failure
+from streamherd.worker.arguments import count
+from streamherd.worker.decoding import decoder_for, required_field
+from streamherd.worker.failures import HandlerTimeout, InvalidEntry, failure_of
 from streamherd.worker.message import Message
 
 MAX_BATCH = 10_000
@@ -21,7 +24,7 @@ class Options(TypedDict, total=False):
     timeout: Span | None
     json_field: str | bytes | None
     """The field whose JSON is validated, in place of the entry's fields."""
-    idempotency_key: KeySource | None
+    idempotency_key: str | bytes | Callable[[Message], str | bytes | int] | None
     """A field's name, or a quick function of the message."""
     idempotency_ttl: Span
     max_prefetch: int
@@ -29,6 +32,8 @@ class Options(TypedDict, total=False):
 
 
 class Handler:
+    entry_type: type[Entry] = Message
+
     def __init__(
         self, function: Callable[..., Any], batch_size: int | None = None, **options: Unpack[Options]
     ) -> None:
@@ -41,32 +46,44 @@ class Handler:
         self.batch_size = 1 if batch_size is None else count("size", batch_size, 1, MAX_BATCH)
         self.concurrency = count("concurrency", options.get("concurrency", 1), 1, MAX_CONCURRENCY)
         self.max_prefetch = count("max_prefetch", options.get("max_prefetch", 2000), 0, 100_000)
-        timeout, key = options.get("timeout"), options.get("idempotency_key")
+        timeout, self._key = options.get("timeout"), options.get("idempotency_key")
         self.timeout = None if timeout is None else seconds("timeout", timeout)
         ttl = seconds("idempotency_ttl", options.get("idempotency_ttl", "24h"))
-        self.idempotency = None if key is None else Idempotency(key, ttl)
+        self.idempotency_ttl = None if self._key is None else ttl
 
         annotation = _annotation_of(function)
         bodies = (function, type(function).__call__)
         if any(inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body) for body in bodies):
             raise TypeError("A handler must not be a generator: calling it would run none of its code.")
-        self.is_async = any(map(inspect.iscoroutinefunction, bodies))
+        self.is_async = self.cancellable = any(map(inspect.iscoroutinefunction, bodies))
         self._decode = decoder_for(
             _item_of(annotation) if self._by_batch else annotation, options.get("json_field")
         )
 
-    def batch_size_for(self, attempt: int) -> int:
-        """Batches shrink tenfold with each failure, so that a bad entry soon has no company to fail."""
-        return max(self.batch_size // int(10 ** min(attempt - 1, 9)), 1)
+    def identify(self, entry: Message) -> None:
+        try:
+            key = (
+                self._key(entry) if callable(self._key) else required_field(entry, as_bytes(self._key or ""))
+            )
+            key = str(key) if isinstance(key, int) else key
+            # All the entries without a key would pass for one another's duplicates.
+            if not key or not isinstance(key, str | bytes):
+                raise InvalidEntry("the idempotency key must be text, bytes or a whole number, and not empty")
+            entry.idempotency_key = as_bytes(key)
+        except Exception as error:
+            entry.fail(error)
 
-    def call(self, messages: list[Message]) -> None:
+    def timed_out(self) -> Failure:
+        return failure_of(HandlerTimeout(self.timeout or 0))
+
+    def call(self, messages: list[Any]) -> None:
         result = self._function(self._argument(messages))
         if result is not None and inspect.isawaitable(result):
             if inspect.iscoroutine(result):
                 result.close()
             raise TypeError("The handler returned an awaitable, so its work was not done. Use `async def`.")
 
-    async def call_async(self, messages: list[Message]) -> None:
+    async def call_async(self, messages: list[Any]) -> None:
         if self.timeout is None:
             await self._function(self._argument(messages))
             return

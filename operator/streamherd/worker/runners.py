@@ -5,21 +5,22 @@ import threading
 from contextlib import suppress
 from queue import SimpleQueue
 
-from streamherd.api.problem import Problem
-from streamherd.worker.desk import Desk
-from streamherd.worker.failures import Unfinished
+from streamherd.api.problem import Problem, Reason
+from streamherd.engine.job_queue import JobQueue
+from streamherd.policy.blame import HANDED_BACK
+from streamherd.worker.failures import failure_of
 from streamherd.worker.handler import Handler
 
 # A handler that never really waits would otherwise keep the loop from every other task.
 _YIELD_EVERY = 0.002
 
 
-async def run_handlers(handler: Handler, desk: Desk) -> None:
+async def run_handlers(handler: Handler, queue: JobQueue) -> None:
     """Runs until cancelled. That cancels async handlers; a sync one goes on until it returns."""
-    await (_run_tasks if handler.is_async else _run_threads)(handler, desk)
+    await (_run_tasks if handler.is_async else _run_threads)(handler, queue)
 
 
-async def _run_tasks(handler: Handler, desk: Desk) -> None:
+async def _run_tasks(handler: Handler, queue: JobQueue) -> None:
     loop = asyncio.get_running_loop()
     turns = asyncio.Semaphore(0)
     closing = False
@@ -35,27 +36,27 @@ async def _run_tasks(handler: Handler, desk: Desk) -> None:
     async def run() -> None:
         yield_at = 0.0
         while not closing:
-            job = desk.start()
+            job = queue.start()
             if job is None:
                 await turns.acquire()
                 continue
             try:
-                await handler.call_async(job.messages)
+                await handler.call_async(job.entries)
             except BaseException as error:
                 # Also SystemExit, and a cancellation that was not ours: neither may cost us the runner.
-                now = desk.finish(job, Unfinished() if closing else error)
+                now = queue.finish(job, HANDED_BACK if closing else failure_of(error))
             else:
-                now = desk.finish(job, None)
+                now = queue.finish(job, None)
             if now > yield_at:
                 yield_at = now + _YIELD_EVERY
                 await asyncio.sleep(0)
 
-    desk.wake_runners = wake
+    queue.wake_runners = wake
     runners = [asyncio.create_task(run()) for _ in range(handler.concurrency)]
     try:
         # A runner ends only if someone else cancels it, and then the worker must not limp on without it.
         await asyncio.wait(runners, return_when=asyncio.FIRST_COMPLETED)
-        raise Problem("RunnerCancelled", "Something cancelled a task on which the worker runs its handler.")
+        raise Problem(Reason.FAILED, "Something cancelled a task on which the worker runs its handler.")
     finally:
         closing = True
         for runner in runners:
@@ -63,7 +64,7 @@ async def _run_tasks(handler: Handler, desk: Desk) -> None:
         await asyncio.wait(runners)
 
 
-async def _run_threads(handler: Handler, desk: Desk) -> None:
+async def _run_threads(handler: Handler, queue: JobQueue) -> None:
     turns: SimpleQueue[bool] = SimpleQueue()
 
     def wake(count: int, go_on: bool = True) -> None:
@@ -72,17 +73,17 @@ async def _run_threads(handler: Handler, desk: Desk) -> None:
 
     def run() -> None:
         while True:
-            while job := desk.start():
+            while job := queue.start():
                 try:
-                    handler.call(job.messages)
+                    handler.call(job.entries)
                 except BaseException as error:
-                    desk.finish(job, error)
+                    queue.finish(job, failure_of(error))
                 else:
-                    desk.finish(job, None)
+                    queue.finish(job, None)
             if not turns.get():
                 return
 
-    desk.wake_runners = wake
+    queue.wake_runners = wake
     try:
         for number in range(handler.concurrency):
             # Daemons, because a handler that outlasts the grace period must not keep the process alive.

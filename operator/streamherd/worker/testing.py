@@ -1,4 +1,4 @@
-"""Try a handler without Redis: the same decoding, timeout and verdicts as in a running worker."""
+"""Try a handler without Redis: the same decoding, timeout and outcomes as in a running worker."""
 
 import asyncio
 import math
@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from streamherd.api.spec import Retry
+from streamherd.engine import batches
 from streamherd.worker.app import Worker
 from streamherd.worker.arguments import Fields, encode_fields
-from streamherd.worker.failures import HandlerTimeout, is_final, verdict_for
+from streamherd.worker.failures import HandlerTimeout, failure_of
 from streamherd.worker.handler import Handler
 from streamherd.worker.message import Message
 
@@ -41,18 +42,15 @@ async def deliver_many(
     messages = [Message(stream, b"%d-0" % n, encode_fields(each)) for n, each in enumerate(entries, 1)]
     for message in messages:
         message.attempt = attempt
-        try:
-            if handler.idempotency:
-                handler.idempotency.identify(message)
-        except Exception as error:
-            message.fail(error)
+        if handler.idempotency_ttl:
+            handler.identify(message)
 
-    size = handler.batch_size_for(attempt)
-    waiting = [message for message in messages if message.error is None]
+    size = batches.size_for(attempt, handler.batch_size)
+    waiting = [message for message in messages if message.failure is None]
     while waiting:
         batch, waiting = _next_batch(waiting, size)
         await _handle(handler, batch, limit)
-        done = {message.idempotency_key for message in batch if message.error is None} - {None}
+        done = {message.idempotency_key for message in batch if message.failure is None} - {None}
         waiting = [message for message in waiting if message.idempotency_key not in done]
     return [_outcome(message, limit) for message in messages]
 
@@ -69,15 +67,12 @@ def _next_batch(waiting: list[Message], size: int) -> tuple[list[Message], list[
     return list(batch.values()), rest
 
 
-async def _handle(handler: Handler, batch: list[Message], max_attempts: float) -> None:
+async def _handle(handler: Handler, batch: list[Any], max_attempts: float) -> None:
     try:
         await (handler.call_async(batch) if handler.is_async else _call_in_thread(handler, batch))
     except (Exception, SystemExit) as error:
-        for message in (message for message in batch if message.error is None):
-            if len(batch) > 1 and is_final(error, message.attempt, max_attempts):
-                await _handle(handler, [message], max_attempts)
-            else:
-                message.fail(error)
+        for entry in batches.fail(batch, failure_of(error), max_attempts):
+            await _handle(handler, [entry], max_attempts)
 
 
 async def _call_in_thread(handler: Handler, batch: list[Message]) -> None:
@@ -89,8 +84,9 @@ async def _call_in_thread(handler: Handler, batch: list[Message]) -> None:
 
 
 def _outcome(message: Message, max_attempts: float) -> Outcome:
-    if message.error is None:
+    failure = message.failure
+    if failure is None:
         return Outcome("acknowledged")
-    if is_final(message.error, message.attempt, max_attempts):
-        return Outcome("dead-lettered", message.error)
-    return Outcome("retried", message.error, verdict_for(message.entry_id, message.error).wait)
+    if failure.is_final(message.attempt, max_attempts):
+        return Outcome("dead-lettered", failure.exception)
+    return Outcome("retried", failure.exception, failure.wait)

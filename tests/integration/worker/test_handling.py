@@ -10,20 +10,22 @@ from contextlib import asynccontextmanager
 import pytest
 from pydantic import BaseModel
 
-from streamherd.policy.release import Blame
-from streamherd.streams.group import Group, Verdict
-from streamherd.worker import Message, Reject, RetryAfter, Worker, engine
+from streamherd.api.spec import Retry
+from streamherd.engine import engine
+from streamherd.policy.blame import Cause, Failure
+from streamherd.streams.group import Group, Rules
+from streamherd.worker import Message, Reject, RetryAfter, Worker
 
 
 class Job(BaseModel):
     n: int
 
 
-async def test_entries_of_any_producer_arrive_byte_for_byte(shop):
+async def test_entries_of_any_producer_arrive_byte_for_byte(jobs):
     fields, seen = {b"\xff\x00": b"\xfe\r\n", b"empty": b""}, []
-    entry_id = await shop.redis.xadd("jobs", fields)
-    async with shop.running(lambda message: seen.append(message)):
-        await shop.drained()
+    entry_id = await jobs.redis.xadd("jobs", fields)
+    async with jobs.running(lambda message: seen.append(message)):
+        await jobs.drained()
     [message] = seen
     assert (message.id, message.stream, message.fields, message.attempt) == (
         entry_id.decode(),
@@ -34,7 +36,7 @@ async def test_entries_of_any_producer_arrive_byte_for_byte(shop):
 
 
 @pytest.mark.parametrize("kind", ["sync", "async"])
-async def test_concurrency_is_reached_and_never_passed(shop, eventually, kind):
+async def test_concurrency_is_reached_and_never_passed(jobs, eventually, kind):
     app, running, peak, go = Worker(), set(), [], threading.Event()
 
     def in_thread(message):
@@ -51,17 +53,17 @@ async def test_concurrency_is_reached_and_never_passed(shop, eventually, kind):
         running.remove(message)
 
     app.handler(in_thread if kind == "sync" else in_task, concurrency=4)
-    await shop.add(500)
-    async with shop.running(app):
+    await jobs.add(500)
+    async with jobs.running(app):
         await eventually(lambda: len(running) == 4)
-        held = await shop.pending()
+        held = await jobs.pending()
         go.set()
-        await shop.drained()
+        await jobs.drained()
     assert len(held["pod-0"]) == 4
     assert (max(peak), len(peak)) == (4, 500)
 
 
-async def test_entries_that_wait_behind_a_long_job_are_handed_back_unharmed(shop, eventually):
+async def test_entries_that_wait_behind_a_long_job_are_handed_back_unharmed(jobs, eventually):
     go, attempts = asyncio.Event(), []
 
     async def handle(message):
@@ -70,32 +72,32 @@ async def test_entries_that_wait_behind_a_long_job_are_handed_back_unharmed(shop
             await go.wait()
 
     async def only_the_long_job_is_held():
-        pending = await shop.pending()
+        pending = await jobs.pending()
         assert pending.get("pod-0") == {long: 1}
         assert set(pending.get("streamherd:released", {}).values()) == {0}
         return True
 
-    await shop.add(300)
-    [long] = await shop.add(long=1)
-    await shop.add(300)
-    async with shop.running(handle):
+    await jobs.add(300)
+    [long] = await jobs.add(long=1)
+    await jobs.add(300)
+    async with jobs.running(handle):
         await eventually(only_the_long_job_is_held)
         go.set()
-        await shop.drained()
+        await jobs.drained()
     assert attempts == [1] * 601
 
 
-async def test_an_error_is_retried_until_the_attempts_are_used_up(shop, caplog):
+async def test_an_error_is_retried_until_the_attempts_are_used_up(jobs, caplog):
     attempts = []
 
     async def handle(message):
         attempts.append(message.attempt)
         raise KeyError("no such customer")
 
-    [entry_id] = await shop.add()
-    async with shop.running(handle, attempts=3, backoff="10ms"):
-        await shop.drained()
-    [letter] = await shop.dead_letters()
+    [entry_id] = await jobs.add()
+    async with jobs.running(handle, attempts=3, backoff="10ms"):
+        await jobs.drained()
+    [letter] = await jobs.dead_letters()
     assert attempts == [1, 2, 3]
     assert (
         letter.items()
@@ -111,15 +113,15 @@ async def test_an_error_is_retried_until_the_attempts_are_used_up(shop, caplog):
     assert len([record for record in caplog.records if record.exc_info]) == 1
 
 
-async def test_rejected_and_invalid_entries_are_dead_letters_at_once(shop, caplog):
+async def test_rejected_and_invalid_entries_are_dead_letters_at_once(jobs, caplog):
     async def handle(job: Job):
         raise Reject(f"job {job.n} is void")
 
-    await shop.add()
-    await shop.redis.xadd("jobs", {"n": "private text"})
-    async with shop.running(handle, backoff="1h"):
-        await shop.drained()
-    rejected, invalid = await shop.dead_letters()
+    await jobs.add()
+    await jobs.redis.xadd("jobs", {"n": "private text"})
+    async with jobs.running(handle, backoff="1h"):
+        await jobs.drained()
+    rejected, invalid = await jobs.dead_letters()
     assert (rejected[b"streamherd-reason"], rejected[b"streamherd-error"]) == (
         b"Rejected",
         b"Reject: job 0 is void",
@@ -130,7 +132,7 @@ async def test_rejected_and_invalid_entries_are_dead_letters_at_once(shop, caplo
     assert "private text" not in caplog.text
 
 
-async def test_a_handler_names_its_own_delay(shop):
+async def test_a_handler_names_its_own_delay(jobs):
     times = []
 
     async def handle(message):
@@ -138,46 +140,46 @@ async def test_a_handler_names_its_own_delay(shop):
         if message.attempt == 1:
             raise RetryAfter("200ms")
 
-    await shop.add()
-    async with shop.running(handle, backoff="1h"):
-        await shop.drained()
+    await jobs.add()
+    async with jobs.running(handle, backoff="1h"):
+        await jobs.drained()
     first, second = times
     assert second - first >= 0.19
 
 
 @pytest.mark.parametrize("error", [SystemExit(0), asyncio.CancelledError(), TimeoutError()], ids=repr)
-async def test_no_exception_passes_for_success_or_ends_the_worker(shop, error):
+async def test_no_exception_passes_for_success_or_ends_the_worker(jobs, error):
     async def handle(message):
         raise error
 
-    await shop.add(2)
-    async with shop.running(handle, attempts=1):
-        await shop.drained()
-    assert [letter[b"streamherd-reason"] for letter in await shop.dead_letters()] == [b"HandlerError"] * 2
+    await jobs.add(2)
+    async with jobs.running(handle, attempts=1):
+        await jobs.drained()
+    assert [letter[b"streamherd-reason"] for letter in await jobs.dead_letters()] == [b"HandlerError"] * 2
 
 
-async def test_a_sync_handler_that_exits_fails_only_its_entry(shop):
-    await shop.add(2)
-    async with shop.running(lambda message: sys.exit(), attempts=1):
-        await shop.drained()
-    assert len(await shop.dead_letters()) == 2
+async def test_a_sync_handler_that_exits_fails_only_its_entry(jobs):
+    await jobs.add(2)
+    async with jobs.running(lambda message: sys.exit(), attempts=1):
+        await jobs.drained()
+    assert len(await jobs.dead_letters()) == 2
 
 
-async def test_an_async_handler_is_cancelled_at_its_timeout(shop):
+async def test_an_async_handler_is_cancelled_at_its_timeout(jobs):
     app = Worker()
 
     @app.handler(timeout=0.02)
     async def handle(message):
         await asyncio.Future()
 
-    await shop.add()
-    async with shop.running(app, attempts=2):
-        await shop.drained()
-    [letter] = await shop.dead_letters()
+    await jobs.add()
+    async with jobs.running(app, attempts=2):
+        await jobs.drained()
+    [letter] = await jobs.dead_letters()
     assert (letter[b"streamherd-reason"], letter[b"streamherd-attempts"]) == (b"HandlerTimeout", b"2")
 
 
-async def test_a_timed_out_thread_keeps_its_place_until_it_returns(shop, eventually):
+async def test_a_timed_out_thread_keeps_its_place_until_it_returns(jobs, eventually):
     app, go, seen = Worker(), threading.Event(), []
 
     @app.handler(timeout=1)
@@ -185,44 +187,44 @@ async def test_a_timed_out_thread_keeps_its_place_until_it_returns(shop, eventua
         seen.append(job.n)
         go.wait()
 
-    await shop.add(2)
-    async with shop.running(app, attempts=1):
-        await eventually(shop.dead_letters)
-        assert (seen, await shop.pending()) == ([0], {})
+    await jobs.add(2)
+    async with jobs.running(app, attempts=1):
+        await eventually(jobs.dead_letters)
+        assert (seen, await jobs.pending()) == ([0], {})
         go.set()
-        await shop.drained()
+        await jobs.drained()
     assert seen == [0, 1]
-    assert len(await shop.dead_letters()) == 1
+    assert len(await jobs.dead_letters()) == 1
 
 
-async def test_a_thread_that_never_returns_ends_the_worker(shop, monkeypatch):
+async def test_a_thread_that_never_returns_ends_the_worker(jobs, monkeypatch):
     monkeypatch.setattr(engine, "STUCK_LIMIT", 0.1)
     app, go = Worker(), threading.Event()
     app.handler(lambda message: go.wait(), timeout=0.01)
-    await shop.add()
+    await jobs.add()
     with pytest.raises(Exception, match="Only a restart"):
-        async with shop.running(app) as worker:
+        async with jobs.running(app) as worker:
             await worker
     go.set()
-    assert list(await shop.pending()) == ["streamherd:released"]
+    assert list(await jobs.pending()) == ["streamherd:released"]
 
 
-async def test_batches_are_full_while_there_is_a_backlog(shop):
+async def test_batches_are_full_while_there_is_a_backlog(jobs):
     app, batches = Worker(), []
 
     @app.batch_handler(size=50)
     async def handle(jobs: list[Job]):
         batches.append([job.n for job in jobs])
 
-    await shop.add(520)
-    async with shop.running(app):
-        await shop.drained()
+    await jobs.add(520)
+    async with jobs.running(app):
+        await jobs.drained()
     assert [len(batch) for batch in batches] == [50] * 10 + [20]
     assert [n for batch in batches for n in batch] == list(range(520))
 
 
 @pytest.mark.parametrize(("error", "attempts"), [(ValueError, 3), (ValueError, 1), (Reject, 3)])
-async def test_an_entry_that_fails_its_batch_takes_no_other_with_it(shop, error, attempts):
+async def test_an_entry_that_fails_its_batch_takes_no_other_with_it(jobs, error, attempts):
     app, done = Worker(), []
 
     @app.batch_handler
@@ -231,14 +233,14 @@ async def test_an_entry_that_fails_its_batch_takes_no_other_with_it(shop, error,
             raise error
         done.extend(job.n for job in jobs)
 
-    await shop.add(10)
-    async with shop.running(app, attempts=attempts):
-        await shop.drained()
-    assert [letter[b"n"] for letter in await shop.dead_letters()] == [b"3"]
+    await jobs.add(10)
+    async with jobs.running(app, attempts=attempts):
+        await jobs.drained()
+    assert [letter[b"n"] for letter in await jobs.dead_letters()] == [b"3"]
     assert sorted(done) == [0, 1, 2, 4, 5, 6, 7, 8, 9]
 
 
-async def test_batches_shrink_with_each_failure_but_not_for_being_handed_back(shop):
+async def test_batches_shrink_with_each_failure_but_not_for_being_handed_back(jobs):
     app, sizes = Worker(), []
 
     @app.batch_handler(size=100)
@@ -246,16 +248,16 @@ async def test_batches_shrink_with_each_failure_but_not_for_being_handed_back(sh
         sizes.append((messages[0].attempt, len(messages)))
         assert messages[0].attempt == 3
 
-    ids = await shop.add(100)
-    await shop.group.ensure("Beginning")
-    await shop.redis.xreadgroup("workers", "stopped", {"jobs": ">"})
-    await shop.group.give_up(b"stopped", [Verdict(entry_id, Blame.NONE) for entry_id in ids])
-    async with shop.running(app):
-        await shop.drained()
+    ids = await jobs.add(100)
+    await jobs.group.ensure("Beginning")
+    await jobs.redis.xreadgroup("workers", "stopped", {"jobs": ">"})
+    await jobs.group.give_up(b"stopped", [(entry_id, Failure(Cause.HANDED_BACK)) for entry_id in ids])
+    async with jobs.running(app):
+        await jobs.drained()
     assert set(sizes) == {(1, 100), (2, 10), (3, 1)}
 
 
-async def test_single_entries_of_a_batch_can_fail(shop):
+async def test_single_entries_of_a_batch_can_fail(jobs):
     app, seen = Worker(), []
 
     @app.batch_handler
@@ -265,101 +267,101 @@ async def test_single_entries_of_a_batch_can_fail(shop):
             messages[1].fail(OSError())
         messages.clear()
 
-    await shop.redis.xadd("jobs", {"n": "many"})
-    await shop.add(3)
-    async with shop.running(app):
-        await shop.drained()
+    await jobs.redis.xadd("jobs", {"n": "many"})
+    await jobs.add(3)
+    async with jobs.running(app):
+        await jobs.drained()
     assert seen == [[0, 1, 2], [1]]
-    assert [letter[b"n"] for letter in await shop.dead_letters()] == [b"many"]
+    assert [letter[b"n"] for letter in await jobs.dead_letters()] == [b"many"]
 
 
-async def requeue(shop, group_name):
+async def requeue(jobs, group_name):
     """The group reads the next entry, fails it, and has it added to the stream again."""
-    group = Group(shop.redis, b"jobs", group_name)
+    group = Group(jobs.redis, b"jobs", group_name, rules=Rules(Retry(), copies="Always"))
     await group.ensure("Beginning")
-    [(_, [(entry_id, _)])] = await shop.redis.xreadgroup(group_name, "plain", {"jobs": ">"}, count=1)
-    await group.give_up(b"plain", [Verdict(entry_id, Blame.ERROR, wait=0)])
-    assert (await group.requeue(even_if_shared=True)).entries == 1
+    [(_, [(entry_id, _)])] = await jobs.redis.xreadgroup(group_name, "plain", {"jobs": ">"}, count=1)
+    await group.give_up(b"plain", [(entry_id, Failure(Cause.HANDLER_ERROR, wait=0))])
+    assert (await group.requeue()).entries == 1
 
 
-async def test_a_copy_looks_like_its_original_and_another_groups_copy_is_skipped(shop):
+async def test_a_copy_looks_like_its_original_and_another_groups_copy_is_skipped(jobs):
     seen = []
-    [entry_id] = await shop.add()
-    await requeue(shop, b"workers")
-    await requeue(shop, b"others")
-    async with shop.running(lambda message: seen.append((message.id, message.fields, message.attempt))):
-        await shop.drained()
-    assert await shop.redis.xlen("jobs") == 3
+    [entry_id] = await jobs.add()
+    await requeue(jobs, b"workers")
+    await requeue(jobs, b"others")
+    async with jobs.running(lambda message: seen.append((message.id, message.fields, message.attempt))):
+        await jobs.drained()
+    assert await jobs.redis.xlen("jobs") == 3
     assert seen == [(entry_id.decode(), {b"n": b"0"}, 2)]
 
 
-async def test_stamps_that_were_forwarded_from_another_stream_count_for_nothing(shop):
+async def test_stamps_that_were_forwarded_from_another_stream_count_for_nothing(jobs):
     def reject(message):
         seen.append((message.id, message.attempt))
         raise Reject
 
     seen = []
     stamps = {"stream": "upstream", "group": "others", "id": "1-1", "attempts": 4}
-    [entry_id] = await shop.add(**{f"streamherd-{name}": value for name, value in stamps.items()})
-    async with shop.running(reject):
-        await shop.drained()
-    [letter] = await shop.dead_letters()
+    [entry_id] = await jobs.add(**{f"streamherd-{name}": value for name, value in stamps.items()})
+    async with jobs.running(reject):
+        await jobs.drained()
+    [letter] = await jobs.dead_letters()
     assert seen == [(entry_id.decode(), 1)]
     assert (letter[b"streamherd-id"], letter[b"streamherd-attempts"]) == (entry_id, b"1")
 
 
-async def test_a_worker_can_read_another_groups_dead_letters(shop, eventually):
+async def test_a_worker_can_read_another_groups_dead_letters(jobs, eventually):
     def reject(message):
         raise Reject
 
     seen = []
-    await shop.redis.xadd("upstream", {"n": 0})
+    await jobs.redis.xadd("upstream", {"n": 0})
     variables = {"STREAM_NAME": "upstream", "CONSUMER_GROUP": "others", "DEAD_LETTER_STREAM": "jobs"}
-    async with shop.running(reject, variables=variables), shop.running(lambda message: seen.append(message)):
+    async with jobs.running(reject, variables=variables), jobs.running(lambda message: seen.append(message)):
         await eventually(lambda: seen)
     assert seen[0].fields[b"streamherd-reason"] == b"Rejected"
 
 
-async def test_an_unwritable_dead_letter_stream_neither_stops_nor_spins_the_worker(shop, eventually, caplog):
+async def test_an_unwritable_dead_letter_stream_neither_stops_nor_spins_the_worker(jobs, eventually, caplog):
     seen = []
 
     async def handle(job: Job):
         seen.append(job.n)
 
-    await shop.redis.set(shop.group.keys.dead_letters, "in the way")
-    bad = await shop.redis.xadd("jobs", {"n": "none"})
-    await shop.add(50)
-    async with shop.running(handle, lease="3s"):
+    await jobs.redis.set(jobs.group.keys.dead_letters, "in the way")
+    bad = await jobs.redis.xadd("jobs", {"n": "none"})
+    await jobs.add(50)
+    async with jobs.running(handle, lease="3s"):
         await eventually(lambda: len(seen) == 50 and "dead letters" in caplog.text)
-        await shop.redis.config_resetstat()
+        await jobs.redis.config_resetstat()
         await asyncio.sleep(0.5)
-        assert (await shop.redis.info("commandstats")).get("cmdstat_evalsha", {"calls": 0})["calls"] < 15
-        assert await shop.pending() == {"streamherd:condemned": {bad: 1}}
-        await shop.redis.delete(shop.group.keys.dead_letters)
-        await shop.drained()
-    assert len(await shop.dead_letters()) == 1
+        assert (await jobs.redis.info("commandstats")).get("cmdstat_evalsha", {"calls": 0})["calls"] < 15
+        assert await jobs.pending() == {"streamherd:condemned": {bad: 1}}
+        await jobs.redis.delete(jobs.group.keys.dead_letters)
+        await jobs.drained()
+    assert len(await jobs.dead_letters()) == 1
     assert [record.levelno for record in caplog.records if "dead letters" in record.message] == [
         logging.WARNING
     ]
 
 
-async def test_streams_share_the_worker_by_weight_and_none_starves(shop):
+async def test_streams_share_the_worker_by_weight_and_none_starves(jobs):
     app, order = Worker(), []
     app.handler(lambda message: order.append(message.stream), max_prefetch=4)
     streams = [{"name": "jobs", "weight": 9}, {"name": "bulk"}, {"name": "empty", "weight": 100}]
-    await shop.add(600)
-    await shop.add(100, stream="bulk")
-    async with shop.running(app, streams=streams):
-        await shop.drained()
-        await shop.drained("bulk")
-        await shop.add(stream="empty")
-        await shop.drained("empty")
+    await jobs.add(600)
+    await jobs.add(100, stream="bulk")
+    async with jobs.running(app, streams=streams):
+        await jobs.drained()
+        await jobs.drained("bulk")
+        await jobs.add(stream="empty")
+        await jobs.drained("empty")
     assert 40 <= order[:500].count("bulk") <= 60
     assert "bulk" in order[:10]
     assert (len(order), order[-1]) == (701, "empty")
 
 
-async def test_the_lifespan_surrounds_all_handling_on_the_handlers_loop(shop):
+async def test_the_lifespan_surrounds_all_handling_on_the_handlers_loop(jobs):
     events = []
 
     @asynccontextmanager
@@ -374,7 +376,7 @@ async def test_the_lifespan_surrounds_all_handling_on_the_handlers_loop(shop):
     async def handle(message):
         events.append(("handle", asyncio.get_running_loop()))
 
-    await shop.add()
-    async with shop.running(app):
-        await shop.drained()
+    await jobs.add()
+    async with jobs.running(app):
+        await jobs.drained()
     assert events == [(event, asyncio.get_running_loop()) for event in ("open", "handle", "close")]

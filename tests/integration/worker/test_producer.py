@@ -34,14 +34,14 @@ async def test_maxlen_keeps_a_stream_near_its_length(redis_url, redis):
     assert 200 <= await redis.xlen("jobs") <= 300
 
 
-async def test_delayed_entries_arrive_in_order_and_not_early(shop, producer):
+async def test_delayed_entries_arrive_in_order_and_not_early(jobs, producer):
     seen = []
-    async with shop.running(lambda message: seen.append((time.time(), message.fields)), lease="1s"):
+    async with jobs.running(lambda message: seen.append((time.time(), message.fields)), lease="1s"):
         began = time.time()
         await producer.publish_many(
             "jobs", [{"n": n // 2, b"\xff": b"\xfe"} for n in range(40)], delay="300ms"
         )
-        await shop.drained()
+        await jobs.drained()
     assert [fields for _, fields in seen] == [{b"n": b"%d" % (n // 2), b"\xff": b"\xfe"} for n in range(40)]
     assert seen[0][0] - began >= 0.3
 

@@ -2,14 +2,12 @@
 
 from streamherd.policy.scaling.flow import Step
 from streamherd.policy.scaling.levels import APART, Level, more_helped, workers_for
-from streamherd.policy.scaling.trial import Trial, is_worth_a_trial
 
 # How long a ceiling stands before more workers get another try.
 _RETRY_AFTER = 180.0
 _LEVELS_KEPT = 8
 # A queue that was gone for longer than this is a new one, and its work may be of another kind.
 _SAME_QUEUE = 5.0
-_TRIAL_AFTER = 60.0
 
 
 class Bottleneck:
@@ -19,52 +17,31 @@ class Bottleneck:
     costs throughput, which lifts the ceiling again.
     """
 
-    __slots__ = ("_calm_for", "_levels", "_stood_for", "_tried", "_usual", "ceiling", "throughput", "trial")
+    __slots__ = ("_calm_for", "_levels", "_stood_for", "ceiling", "throughput")
 
-    def __init__(self, usual: float) -> None:
+    def __init__(self) -> None:
         self.ceiling = 0
         """The most workers that are of any use, or 0 when no bottleneck is known."""
         self.throughput = 0.0
-        self.trial: Trial | None = None
-        self._usual = usual
         self._levels: list[Level] = []
         self._calm_for = self._stood_for = 0.0
-        self._tried = False
 
     @property
     def limit(self) -> int:
         """The ceiling, or twice that for as long as it takes to see whether it still holds."""
         return 2 * self.ceiling if self._stood_for > _RETRY_AFTER else self.ceiling
 
-    def add(self, step: Step, per_worker: float | None) -> None:
-        """`per_worker` is one worker's throughput, as known before this step."""
+    def add(self, step: Step) -> None:
         self._stood_for += step.seconds
-        if self.trial:
-            self._follow(self.trial, step)
-        elif step.saturated and step.taking:
+        if step.saturated and step.taking:
             self._calm_for = 0.0
             self._measure(step)
         else:
             self._calm_for += step.seconds
             if self._calm_for > _SAME_QUEUE:
-                self._levels, self._tried, self._usual = [], False, per_worker or self._usual
+                self._levels = []
             if self._calm_for > _RETRY_AFTER:
                 self.ceiling = 0
-
-    def consider_a_trial(self, *, backlog: int, start_time: float, delay: float) -> None:
-        if self._tried or self.ceiling or not self._levels:
-            return
-        *earlier, now = self._levels
-        usual = max((self._usual, *(level.per_worker for level in earlier)))
-        if now.lasted >= max(_TRIAL_AFTER, delay) and is_worth_a_trial(
-            now, usual=usual, backlog=backlog, start_time=start_time
-        ):
-            self.trial, self._tried = Trial(now), True
-
-    def _follow(self, trial: Trial, step: Step) -> None:
-        if not trial.add(step):
-            self.ceiling, self.throughput = trial.ceiling, trial.throughput
-            self.trial, self._levels, self._stood_for = None, [], 0.0
 
     def _measure(self, step: Step) -> None:
         levels = self._levels
@@ -89,7 +66,7 @@ class Bottleneck:
 
     def _review(self, now: Level) -> None:
         low, high = now.bounds()
-        # Fewer than the ceiling, as after a trial, are bound to do less.
+        # Fewer workers than the ceiling are bound to do less.
         fell = high < self.throughput / APART and now.workers > self.ceiling - 1.5
         if fell or low > self.throughput * APART:
             self.ceiling = 0

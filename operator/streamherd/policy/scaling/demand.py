@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from streamherd.api.problem import Reason
 from streamherd.policy.scaling.rates import margin
 from streamherd.policy.scaling.signals import Load
 from streamherd.policy.scaling.throughput import Capacity
@@ -23,7 +24,7 @@ class Demand:
     """What carries the load with nothing to spare. Once that has long been below its size, it shrinks."""
     comfortable: int
     """What it grows to, and the fewest that it shrinks to."""
-    reason: str
+    reason: Reason
 
 
 def measured(
@@ -39,7 +40,7 @@ def measured(
     if capacity.turn >= drain_time:
         # No entry can be done within the drain time; the best there is, is to start each at once.
         replicas = math.ceil(load.work / capacity.handful - 1e-9)
-        return Demand(replicas if load.backlog else 0, replicas, replicas, "LongJobs")
+        return Demand(replicas if load.backlog else 0, replicas, replicas, Reason.LONG_JOBS)
     per_second = capacity.per_second * (_ROOM if capacity.has_room else 1)
     # Pods asked for now are no use for a backlog that will be gone before they have started.
     horizon = max(drain_time, start_time)
@@ -52,5 +53,5 @@ def measured(
     # In a steady flow the entries in flight are the arrivals themselves, and must not count twice.
     enough = max(arrivals + clearing, load.work / drain_time) / per_second
     comfortable = max(enough, (arrivals + spare) / per_second)
-    reason = "Backlog" if clearing > arrivals / 2 else "ArrivalRate"
+    reason = Reason.BACKLOG if clearing > arrivals / 2 else Reason.ARRIVAL_RATE
     return Demand(math.ceil(least), math.ceil(enough), math.ceil(comfortable), reason)

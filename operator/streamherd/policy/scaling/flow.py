@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from streamherd.policy.scaling.signals import Load, WorkerState
+from streamherd.policy.pods import WorkerState
+from streamherd.policy.scaling.signals import Load
 
 # Looks closer together than this are mostly rounding, so they join the next step.
 SHORTEST_STEP = 0.25

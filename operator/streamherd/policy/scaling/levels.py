@@ -21,7 +21,6 @@ class Level:
     workers: float
     done: FadingRate = field(default_factory=FadingRate)
     in_flight: int = 0
-    lasted: float = 0.0
 
     def add(self, step: Step) -> None:
         # Workers that hold many entries at once are remembered for longer, or the doubt would never lift.
@@ -29,7 +28,6 @@ class Level:
         self.done.add(step.completed, step.seconds, elapsed=min(step.seconds, turnovers / 3))
         self.workers += (step.taking - self.workers) * step.seconds / self.done.seconds
         self.in_flight = step.in_flight
-        self.lasted += step.seconds
 
     def bounds(self) -> tuple[float, float]:
         # What is in flight may have been mostly done before the stretch, or be mostly done at its end.

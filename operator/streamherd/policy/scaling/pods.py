@@ -2,7 +2,9 @@
 
 from collections import Counter
 
-from streamherd.policy.scaling.signals import Load, Size, WorkerState
+from streamherd.api.problem import Reason
+from streamherd.policy.pods import WorkerState
+from streamherd.policy.scaling.signals import Load, Size
 
 # Longer than pulling an ordinary image, or than a worker takes to connect.
 _PATIENCE = 60.0
@@ -43,13 +45,15 @@ class Pods:
     def brake(self, load: Load) -> Size | None:
         """Why the group should stay at its size although it wants more, if it should."""
         if self._states[WorkerState.UNSCHEDULABLE]:
-            return _hold(load, "PodsUnschedulable", "some of its pods cannot be scheduled")
+            return _hold(load, Reason.PODS_UNSCHEDULABLE, "some of its pods cannot be scheduled")
         if self._states[WorkerState.CRASHING] >= max(1, self._states[WorkerState.READY]):
-            return _hold(load, "PodsCrashing", "its pods are crashing")
+            return _hold(load, Reason.PODS_CRASHING, "its pods are crashing")
         if self._short_since is not None and load.at - self._short_since > _PATIENCE + 2 * self.start_time:
-            return _hold(load, "PodsNotStarting", "the pods already asked for are not getting ready")
+            return _hold(load, Reason.PODS_NOT_STARTING, "the pods already asked for are not getting ready")
         if self._idle_since is not None and load.at - self._idle_since > _PATIENCE / 4:
-            return _hold(load, "WorkersNotReading", "its ready workers take none of the waiting entries")
+            return _hold(
+                load, Reason.WORKERS_NOT_READING, "its ready workers take none of the waiting entries"
+            )
         return None
 
 
@@ -59,5 +63,5 @@ def _since(since: float | None, holds: bool, now: float) -> float | None:
     return now if since is None else since
 
 
-def _hold(load: Load, reason: str, cause: str) -> Size:
+def _hold(load: Load, reason: Reason, cause: str) -> Size:
     return Size(load.replicas, reason, f"The group needs more than {load.replicas}, but {cause}.")

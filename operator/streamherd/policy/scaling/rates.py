@@ -1,4 +1,4 @@
-"""Rates from counts, in constant memory."""
+"""MeasuredRates from counts, in constant memory."""
 
 import math
 

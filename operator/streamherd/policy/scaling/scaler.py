@@ -7,12 +7,12 @@ from streamherd.api.spec import Autoscaling
 from streamherd.policy.scaling import demand
 from streamherd.policy.scaling.bottleneck import Bottleneck
 from streamherd.policy.scaling.flow import BUSY_RECHECK, Flow, Step
+from streamherd.policy.scaling.messages import Messages
 from streamherd.policy.scaling.pods import Pods
 from streamherd.policy.scaling.rates import Arrivals, Windows
 from streamherd.policy.scaling.shrinking import NOTICE, Delay, Departures
-from streamherd.policy.scaling.signals import Decision, Load, Rates, Size
+from streamherd.policy.scaling.signals import Decision, Load, MeasuredRates, Size
 from streamherd.policy.scaling.throughput import Capacity, Throughput
-from streamherd.policy.scaling.wording import Wording
 
 _DEFAULT_DRAIN_TIME = Autoscaling().target_drain_time.seconds
 _REPORTED_WINDOW = 5.0
@@ -30,9 +30,9 @@ class Scaler:
         self._arrivals = Arrivals()
         self._throughput = Throughput()
         self._pods = Pods()
-        self._bottleneck = Bottleneck(self._remembered)
+        self._bottleneck = Bottleneck()
         self._departures = Departures()
-        self._wording = Wording()
+        self._messages = Messages()
         self._arrived, self._completed = Windows(), Windows()
         self._step: Step | None = None
         self._capacity: Capacity | None = None
@@ -40,9 +40,9 @@ class Scaler:
         self._warm_at = 0.0
 
     @property
-    def rates(self) -> Rates:
+    def rates(self) -> MeasuredRates:
         per_worker = self._capacity.per_second if self._capacity else self._remembered
-        return Rates(self._arrived.rate, self._completed.rate, per_worker or None)
+        return MeasuredRates(self._arrived.rate, self._completed.rate, per_worker or None)
 
     def observe(self, load: Load) -> None:
         """Measure a group whose size is somebody else's choice."""
@@ -59,18 +59,12 @@ class Scaler:
         kept = self._delay.keeps(load.replicas, wanted, load.at, delay=delay)
         if load.at < self._warm_at:
             kept = load.replicas
-        if load.replicas >= 2 * autoscaling.min_replicas:
-            start_time = self._pods.start_time
-            self._bottleneck.consider_a_trial(backlog=load.backlog, start_time=start_time, delay=delay)
-        if trial := self._bottleneck.trial:
-            kept = min(load.replicas, max(trial.replicas, autoscaling.min_replicas))
-            wanted = self._wording.trial(kept)
         target = min(max(wanted.replicas, kept), autoscaling.max_replicas)
         replicas = self._departures.replicas(load, target)
         if replicas > target:
-            size = self._wording.draining(replicas, target)
+            size = self._messages.draining(replicas, target)
             return Decision(replicas, size.reason, size.message, target, recheck_in=NOTICE / 2)
-        size = self._wording.settled(wanted, target, autoscaling, load.at)
+        size = self._messages.settled(wanted, target, autoscaling, load.at)
         recheck_in = self._recheck_in(load, self._delay.ends_in(load.at, delay=delay))
         return Decision(target, size.reason, size.message, None, recheck_in)
 
@@ -81,19 +75,19 @@ class Scaler:
             self._arrived.add(step.arrived, step.seconds, width=_REPORTED_WINDOW)
             self._completed.add(step.completed, step.seconds, width=_REPORTED_WINDOW)
             self._throughput.add(step)
-            self._bottleneck.add(step, self.rates.per_worker)
+            self._bottleneck.add(step)
         self._pods.observe(load, completed=bool(step and step.completed))
         self._capacity = self._throughput.capacity(load, patience=drain_time)
 
     def _wanted(self, autoscaling: Autoscaling, load: Load) -> Size:
         step, capacity, arrivals = self._step, self._capacity, self._arrivals.rate
         if not (load.work or arrivals or (step and (step.arrived or step.completed))):
-            return self._wording.holding() if load.held else self._wording.idle()
+            return self._messages.holding() if load.held else self._messages.idle()
         drain_time = autoscaling.target_drain_time.seconds
         if capacity is None:
             # Slow entries may share a worker, so the memory only ever lowers the size.
             each = max(math.ceil(self._remembered * drain_time), autoscaling.backlog_per_replica)
-            return self._wording.guessed(max(1, math.ceil(load.work / each)), each)
+            return self._messages.guessed(max(1, math.ceil(load.work / each)), each)
         need = demand.measured(
             load,
             capacity,
@@ -104,19 +98,19 @@ class Scaler:
             ready=self._pods.ready,
         )
         replicas = need.comfortable if need.least > load.replicas else min(need.comfortable, load.replicas)
-        size = self._wording.sized(max(1, replicas), need.reason, autoscaling, arrivals, capacity)
+        size = self._messages.sized(max(1, replicas), need.reason, autoscaling, arrivals, capacity)
         return replace(size, spare=max(0, size.replicas - max(1, need.enough)))
 
     def _limited(self, autoscaling: Autoscaling, load: Load, size: Size) -> Size:
         bottleneck = self._bottleneck
         if bottleneck.ceiling and bottleneck.limit < min(size.replicas, autoscaling.max_replicas):
-            size = self._wording.bottleneck(bottleneck.limit, bottleneck.ceiling, bottleneck.throughput)
+            size = self._messages.bottleneck(bottleneck.limit, bottleneck.ceiling, bottleneck.throughput)
         if 0 < load.replicas < size.replicas:
             size = self._pods.brake(load) or size
         if size.replicas > autoscaling.max_replicas:
-            return self._wording.at_maximum(autoscaling)
+            return self._messages.at_maximum(autoscaling)
         if size.replicas < autoscaling.min_replicas:
-            return self._wording.at_minimum(autoscaling)
+            return self._messages.at_minimum(autoscaling)
         return size
 
     def _recheck_in(self, load: Load, delay_ends_in: float) -> float | None:

@@ -2,7 +2,8 @@
 
 import math
 
-from streamherd.policy.scaling.signals import Load, Size, Worker, WorkerState
+from streamherd.policy.pods import WorkerState
+from streamherd.policy.scaling.signals import Load, Size, WorkerLoad
 
 # Library workers ask once a second whether they should stop fetching.
 NOTICE = 1.5
@@ -81,7 +82,7 @@ class Departures:
         return staying
 
 
-def _is_finishing(worker: Worker, *, told_for: float) -> bool:
+def _is_finishing(worker: WorkerLoad, *, told_for: float) -> bool:
     # A busy worker may be failing its readiness probe, which looks like starting.
     if worker.holding and worker.state in (WorkerState.READY, WorkerState.STARTING):
         return worker.oldest_held_for >= told_for - NOTICE

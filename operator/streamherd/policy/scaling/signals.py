@@ -1,20 +1,13 @@
 """What the scaler is told, and what it answers."""
 
 from dataclasses import dataclass
-from enum import Enum
 
-
-class WorkerState(Enum):
-    STARTING = "Starting"
-    READY = "Ready"
-    CRASHING = "Crashing"
-    UNSCHEDULABLE = "Unschedulable"
-    TERMINATING = "Terminating"
-    LOST = "Lost"
+from streamherd.api.problem import Reason
+from streamherd.policy.pods import WorkerState
 
 
 @dataclass(frozen=True, slots=True)
-class Worker:
+class WorkerLoad:
     """One existing pod."""
 
     ordinal: int
@@ -40,7 +33,7 @@ class Load:
     """Released entries that are due but that nobody can take. Those waiting out a backoff count nowhere."""
     replicas: int
     """The size asked for now."""
-    workers: tuple[Worker, ...]
+    workers: tuple[WorkerLoad, ...]
 
     @property
     def work(self) -> int:
@@ -50,7 +43,7 @@ class Load:
 @dataclass(frozen=True, slots=True)
 class Decision:
     replicas: int
-    reason: str
+    reason: Reason
     message: str
     """One sentence that stays the same under noise, since status is written on change."""
     draining_from: int | None = None
@@ -60,7 +53,7 @@ class Decision:
 
 
 @dataclass(frozen=True, slots=True)
-class Rates:
+class MeasuredRates:
     """Entries a second."""
 
     arrivals: float = 0.0
@@ -74,7 +67,7 @@ class Size:
     """A number of replicas and its cause, as one stage of the decision hands it to the next."""
 
     replicas: int
-    reason: str
+    reason: Reason
     message: str
     spare: int = 0
     """How many of them the load could do without."""

@@ -3,9 +3,10 @@
 import math
 from dataclasses import dataclass
 
+from streamherd.policy.pods import WorkerState
 from streamherd.policy.scaling.flow import Step
 from streamherd.policy.scaling.rates import FadingRate, margin
-from streamherd.policy.scaling.signals import Load, WorkerState
+from streamherd.policy.scaling.signals import Load
 
 # Two, less what fading has taken off them.
 _FIRST_COMPLETIONS = 1.5

@@ -1,11 +1,12 @@
 -- Copies held entries to a stream and then acknowledges them: released ones to the end of their own stream
--- ('requeue'), or condemned ones to the dead-letter stream ('bury').
+-- ('requeue'), or condemned ones to the dead-letter stream ('dead_letter').
 -- Returns {copied, 1 if there may be more}, followed by id and fields if it met an entry too wide for Lua.
 -- The caller writes that one itself and calls again with its old and new id.
 --#include prelude
 --#include holding
 --#include stamping
-local requeue, even_if_shared, written_id, written_as = ARGV[3] == 'requeue', ARGV[4] == '1', ARGV[5], ARGV[6]
+--#include copy_rule
+local requeue, written_id, written_as = ARGV[3] == 'requeue', ARGV[4], ARGV[5]
 local holder, destination = requeue and RELEASED or CONDEMNED, requeue and stream or dead_letters
 
 local function annotated(row, note, original)
@@ -50,7 +51,10 @@ if written_id then
   return reply(1)
 end
 
-if requeue and not even_if_shared and select(2, group_info()) > 1 then return reply(0) end
+if requeue then
+  local info = fields_of(redis.call('XINFO', 'STREAM', stream))
+  if copy_refusal(rules.copies, rules.despite_producer_ids, info.groups, info['last-generated-id']) then return reply(0) end
+end
 if redis.acl_check_cmd and not redis.acl_check_cmd('XACK', stream, group, '0-0') then
   return redis.error_reply('NOPERM this user may not run XACK, so each copy would be made again and again')
 end

@@ -6,16 +6,16 @@
 local consumer = ARGV[3]
 even_when_memory_is_full()
 
-local rows, verdicts, seen, failures = {}, {}, {}, 0
+local rows, failures, seen, blamed = {}, {}, {}, 0
 for i = 4, #ARGV, 5 do
   local row = pending_row(ARGV[i])
   if row and row[2] == consumer and not seen[row[1]] then
     seen[row[1]] = true
     rows[#rows + 1] = row
-    verdicts[#rows] = {blame = ARGV[i + 1], reason = ARGV[i + 2], error = ARGV[i + 3], wait = tonumber(ARGV[i + 4])}
-    if ARGV[i + 1] ~= 'none' then failures = failures + 1 end
+    failures[#rows] = {blame = ARGV[i + 1], reason = ARGV[i + 2], error = ARGV[i + 3], wait = tonumber(ARGV[i + 4])}
+    if ARGV[i + 1] ~= 'none' then blamed = blamed + 1 end
   end
 end
-local again, condemned = settle(rows, verdicts)
-add_to_total('retried', math.max(failures - condemned, 0))
+local again, condemned = settle(rows, failures)
+add_to_total('retried', math.max(blamed - condemned, 0))
 return {again, condemned}

@@ -3,14 +3,14 @@
 -- Returns {the time, 1 if entries are pending under the name}, or nil.
 --#include prelude
 --#include leasing
-local heir_of = ARGV[6]
+local takes_over = ARGV[6]
 
 if lease and lease.expires > now and lease.token ~= token then
-  if heir_of == '' or lease.token:sub(1, #heir_of) ~= heir_of then return nil end
+  if takes_over == '' or lease.token:sub(1, #takes_over) ~= takes_over then return nil end
 end
 local pending = #held_by(consumer, 1)
 extend()
 redis.call('XGROUP', 'CREATECONSUMER', stream, group, consumer)
--- Rings that the last holder read but did not live to acknowledge.
+-- Wake-ups that the last holder read but did not live to acknowledge.
 redis.call('XGROUP', 'DELCONSUMER', wake, group, consumer)
 return {now, pending}

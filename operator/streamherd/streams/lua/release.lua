@@ -5,7 +5,7 @@
 --#include settle
 local consumer, from = ARGV[3], ARGV[4]
 local delivered_by, alive_after = tonumber(ARGV[5]), tonumber(ARGV[6])
-local verdict, process = {blame = ARGV[7], reason = ARGV[8]}, ARGV[9]
+local failure, process = {blame = ARGV[7], reason = ARGV[8]}, ARGV[9]
 even_when_memory_is_full()
 
 local function done(released, spared)
@@ -16,12 +16,12 @@ end
 local lease = lease_of(consumer)
 if lease and lease.renewed > alive_after then return done(0, 1) end
 
-local page, rows, verdicts = held_by(consumer, PAGE, from), {}, {}
+local page, rows, failures = held_by(consumer, PAGE, from), {}, {}
 for _, row in ipairs(page) do
-  if now - row[3] <= delivered_by then rows[#rows + 1], verdicts[#rows + 1] = row, verdict end
+  if now - row[3] <= delivered_by then rows[#rows + 1], failures[#rows + 1] = row, failure end
 end
-verdict.alone = #rows == 1 and from == '-'
-local again, condemned = settle(rows, verdicts)
+failure.alone = #rows == 1 and from == '-'
+local again, condemned = settle(rows, failures)
 add_to_total('released', again + condemned)
 
 if #page == PAGE then

@@ -5,6 +5,6 @@
 local released = #held_by(RELEASED, 1) > 0
 if not lease or lease.token ~= token then return nil end
 extend()
--- The worker that heard the last ring may have died, or had no room.
-if released then ring() end
+-- The worker that heard the last wake-up may have died, or had no room.
+if released then wake_workers() end
 return {now, redis.call('SISMEMBER', draining, ARGV[6])}

@@ -5,19 +5,14 @@
 --#include prelude
 --#include holding
 --#include stamping
+--#include copy_rule
 local copies, dry_run = ARGV[3], ARGV[4] == '1'
 
 local position, groups = group_info()
 if not position then return redis.error_reply('NOGROUP the consumer group does not exist') end
 local info = fields_of(redis.call('XINFO', 'STREAM', stream))
 
-local last_time = tonumber(info['last-generated-id']:match('%d+'))
-local no_copy
-if copies ~= 'Always' and (groups > 1 or copies == 'Never') then
-  no_copy = groups > 1 and 'SharedStream' or 'ClaimOnly'
-elseif last_time > 0 and (last_time < 1e12 or last_time > now + 60000) then
-  no_copy = 'ProducerIds'
-end
+local no_copy = copy_refusal(copies, false, groups, info['last-generated-id'])
 -- An old entry is the next to go from a stream that is being trimmed, so there a copy is the safer way.
 local being_trimmed = (info['entries-added'] or math.huge) > info.length
 local prefer_copy = being_trimmed and groups == 1 and not no_copy

@@ -25,5 +25,5 @@ if #ids > 0 then
   -- What is left had been trimmed. Redis 6.2 keeps such an entry pending.
   for id in pairs(attempts) do forget_destroyed({id}) end
 end
-if #rows == count and #held_by(RELEASED, 1) > 0 then ring() end
+if #rows == count and #held_by(RELEASED, 1) > 0 then wake_workers() end
 return taken

@@ -35,8 +35,7 @@ if surplus <= 0 or (target == stream and not group_info()) then return {0, 0} en
 
 local bound = '18446744073709551615-18446744073709551615'
 if older_than then
-  -- An id below this is a producer's own number, not a time.
-  if tonumber(oldest_id():match('%d+')) < 1e12 then return {0, 0} end
+  if not time_of(oldest_id()) then return {0, 0} end
   bound = string.format('%d-1', math.max(now - older_than, 0))
 end
 local wanted_below = bound

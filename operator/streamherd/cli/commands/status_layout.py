@@ -1,0 +1,298 @@
+"""How status and top lay out what they have gathered."""
+
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from streamherd.api.inspection import Snapshot
+from streamherd.api.problem import Problem, Reason
+from streamherd.api.resource import StreamConsumerGroup
+from streamherd.api.status import Condition, Status
+from streamherd.api.text import counted, entries, lasting
+from streamherd.cli.display import LABEL_WIDTH, Line, cell, labelled, sparkline, table
+from streamherd.kube.client import Json
+from streamherd.kube.pods import epoch, parse_pod, resource_of
+from streamherd.policy.doctor import entries_in_trouble
+from streamherd.policy.pods import pod_name_of
+
+History = deque[Status]
+
+_EVENTS_SHOWN = 5
+_TRENDS: dict[str, Callable[[Status], float | None]] = {
+    "Backlog": lambda status: status.backlog,
+    "Pending": lambda status: status.pending,
+    "In /s": lambda status: status.rates.arrivals if status.rates else None,
+    "Out /s": lambda status: status.rates.completions if status.rates else None,
+    "Ready pods": lambda status: status.ready_replicas,
+}
+
+
+class GroupDetails(NamedTuple):
+    group: StreamConsumerGroup
+    pods: list[Json]
+    live: Snapshot | None
+    trouble: Problem | None
+    """Why there are no live figures."""
+
+
+def new_history() -> History:
+    return deque(maxlen=120)
+
+
+def is_well(group: StreamConsumerGroup) -> bool:
+    return group.status.ready and not entries_in_trouble(group)
+
+
+def staleness(problem: Problem) -> str:
+    return f"Figures may be old, and nothing is being recovered or scaled. {problem}"
+
+
+def _state(group: StreamConsumerGroup) -> str:
+    ready = group.status.condition("Ready")
+    if ready is None:
+        return "NotSeen"
+    if group.status.condition("Suspended"):
+        return "Suspended"
+    return ready.reason if ready.status != "True" or ready.reason == "Paused" else "Ready"
+
+
+def _warnings(status: Status) -> list[Condition]:
+    return [each for each in status.conditions if each.type not in ("Ready", "Reconciling", "Stalled")]
+
+
+def _figure(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
+
+
+def summary(group: StreamConsumerGroup) -> dict[str, Any]:
+    return {
+        "namespace": group.metadata.namespace,
+        "name": group.metadata.name,
+        "ready": group.status.ready,
+        "status": group.status.model_dump(exclude_none=True),
+    }
+
+
+def fleet(
+    groups: list[StreamConsumerGroup], with_namespace: bool, histories: Mapping[str, History] | None = None
+) -> list[Line]:
+    headers = [
+        "NAMESPACE",
+        "NAME",
+        "STATE",
+        "WORKERS",
+        "BACKLOG",
+        "OLDEST",
+        "PENDING",
+        "DEAD",
+        "IN/S",
+        "OUT/S",
+    ]
+    rows = []
+    for group in groups:
+        status = group.status
+        row = [
+            group.metadata.namespace,
+            group.metadata.name,
+            _state(group),
+            f"{status.ready_replicas}/{status.desired_replicas}",
+            cell(status.backlog),
+            lasting(status.oldest_waiting_seconds) if status.oldest_waiting_seconds else "-",
+            cell(status.pending),
+            cell(status.dead_letters),
+            _figure(_TRENDS["In /s"](status)),
+            _figure(_TRENDS["Out /s"](status)),
+        ]
+        if histories:
+            row.append(sparkline([each.backlog for each in histories[group.metadata.uid]][-20:]))
+        rows.append([*row, ",".join(each.type for each in _warnings(status))])
+    headers += ["BACKLOG TREND", "WARNINGS"] if histories else ["WARNINGS"]
+    first = 0 if with_namespace else 1
+    return table(headers[first:], [row[first:] for row in rows])
+
+
+def _workers(details: GroupDetails) -> list[dict[str, Any]]:
+    """Each pod beside its consumer, then the consumers that have no pod."""
+    name, live = details.group.metadata.name, details.live
+    figures: dict[bytes, dict[str, Any]] = {}
+    if live:
+        for each in live.consumers:
+            held = each.oldest_held_for if each.pending else None
+            figures[each.name] = {
+                "pending": each.pending,
+                "oldestHeldSeconds": held,
+                "idleSeconds": each.silent_for,
+            }
+    else:
+        figures = {
+            each.name.encode(): {"pending": each.pending} for each in details.group.status.consumers or ()
+        }
+    pods = [(parse_pod(raw), raw) for raw in details.pods if resource_of(raw) == name]
+    workers = []
+    for pod, raw in sorted(pods, key=lambda pair: pair[0].ordinal):
+        workers.append(
+            {
+                "name": pod.name,
+                "pod": pod.reported_state.name.capitalize(),
+                "restarts": sum(each["restartCount"] for each in raw["status"].get("containerStatuses", ())),
+                "node": raw["spec"].get("nodeName"),
+                **figures.pop(pod.name.encode(), {}),
+            }
+        )
+    states = {worker["name"]: worker["pod"] for worker in workers}
+    for consumer, held_by_it in figures.items():
+        pod_name = pod_name_of(consumer, name)
+        state = states.get(pod_name, "Gone") if pod_name else "NotOurs"
+        workers.append({"name": consumer, "pod": state, **held_by_it})
+    return workers
+
+
+def document(details: GroupDetails) -> dict[str, Any]:
+    trouble = details.trouble
+    missing = {"noLiveFigures": {"reason": trouble.reason, "message": trouble.message}} if trouble else {}
+    return summary(details.group) | {"workers": _workers(details), **missing}
+
+
+def _worker_table(details: GroupDetails) -> list[Line]:
+    workers = _workers(details)
+    if not workers:
+        return []
+    rows = [
+        (
+            each["name"],
+            each["pod"],
+            each.get("restarts"),
+            each.get("pending"),
+            *(
+                None if each.get(key) is None else lasting(each[key])
+                for key in ("oldestHeldSeconds", "idleSeconds")
+            ),
+            each.get("node"),
+        )
+        for each in workers
+    ]
+    lines = [Line(), *table(("CONSUMER", "POD", "RESTARTS", "PENDING", "OLDEST HELD", "IDLE", "NODE"), rows)]
+    if details.live and (hidden := details.live.consumer_count - len(details.live.consumers)):
+        lines.append(Line(f"and {counted(hidden, 'more consumer')}", "dim"))
+    return lines
+
+
+def _alarms(details: GroupDetails) -> list[Line]:
+    group, trouble = details.group, details.trouble
+    ready = group.status.condition("Ready")
+    lines = []
+    if trouble and trouble.reason == Reason.OPERATOR_UNREACHABLE:
+        lines.append(Line(staleness(trouble) if ready else trouble.message, "red"))
+    elif trouble and not (ready and ready.reason == trouble.reason):
+        lines.append(Line(f"No live figures. {trouble}", "yellow"))
+    if ready and ready.status != "True":
+        lines.append(Line(f"{ready.reason}: {ready.message}", "red"))
+    if ready and group.status.observed_generation != group.metadata.generation:
+        lines.append(Line("The operator has not yet seen the latest change to spec.", "yellow"))
+    lines += [
+        Line(f"{'/'.join(dict.fromkeys([each.type, each.reason]))}: {each.message}", "yellow")
+        for each in _warnings(group.status)
+    ]
+    return lines + [Line(f"Would do: {step}", "yellow") for step in group.status.would_do or ()]
+
+
+def _flow(status: Status) -> list[Line]:
+    if status.backlog is None:
+        return []
+    oldest = (
+        f", the oldest for {lasting(status.oldest_waiting_seconds)}" if status.oldest_waiting_seconds else ""
+    )
+    later = [(status.retrying, "waiting for a retry"), (status.delayed, "delayed")]
+    rates = status.rates
+    per_worker = f", {_figure(rates.per_worker)}/s for one busy worker" if rates and rates.per_worker else ""
+    flow = (
+        f"{_figure(rates.arrivals)}/s in, {_figure(rates.completions)}/s out{per_worker}" if rates else None
+    )
+    return labelled(
+        [
+            ("Backlog", f"{status.backlog:,} waiting{oldest}"),
+            (
+                "Pending",
+                f"{cell(status.pending)} with workers" + "".join(f", {n:,} {what}" for n, what in later if n),
+            ),
+            ("Rates", flow),
+        ]
+    )
+
+
+def _trends(history: History, width: int) -> list[Line]:
+    lines = []
+    for label, read in _TRENDS.items():
+        values = [read(status) for status in history][-max(width - LABEL_WIDTH - 12, 10) :]
+        lines.append(
+            Line(f"{label:<{LABEL_WIDTH}}{_figure(values[-1]):<12}{sparkline(values)}", "cyan", True)
+        )
+    return lines
+
+
+def detail(details: GroupDetails, now: float, history: History | None = None, width: int = 0) -> list[Line]:
+    group, live = details.group, details.live
+    name, spec, status = group.metadata.name, group.spec, group.status
+    limits = (
+        spec.autoscaling
+        and f" (autoscaling {spec.autoscaling.min_replicas} to {spec.autoscaling.max_replicas})"
+    )
+    dead = live.dead_letters if live else status.dead_letters
+    released = sum(stream.released for stream in live.streams) if live else 0
+    totals = status.totals.model_dump(by_alias=False) if status.totals else {}
+    recovery = status.last_recovery
+    stale = details.trouble and details.trouble.reason == Reason.OPERATOR_UNREACHABLE and status.conditions
+    state = f"{_state(group)}, when last seen" if stale else _state(group)
+    colour = "green" if is_well(group) and not stale else "red"
+    return [
+        Line(f"{group.metadata.namespace}/{name}: {state}", f"bold {colour}"),
+        *_alarms(details),
+        Line(),
+        *labelled(
+            [
+                ("Group", f"{spec.group} on {', '.join(stream.name for stream in spec.streams)}"),
+                ("Workers", f"{status.ready_replicas} of {status.desired_replicas} ready{limits or ''}"),
+                ("Why this size", status.scaling_reason),
+            ]
+        ),
+        *(_trends(history, width) if history else _flow(status)),
+        *labelled(
+            [
+                ("Released", f"{entries(released)} to be claimed or requeued" if released else None),
+                (
+                    "Dead letters",
+                    f"{dead:,} (kubectl scg dlq list {name} -n {group.metadata.namespace})"
+                    if dead
+                    else cell(dead),
+                ),
+                (
+                    "So far",
+                    ", ".join(
+                        f"{count:,} {what.replace('_', ' ')}" for what, count in totals.items() if count
+                    ),
+                ),
+                (
+                    "Last recovery",
+                    f"{_ago(recovery.time, now)} ago: {recovery.message}" if recovery else None,
+                ),
+            ]
+        ),
+        *_worker_table(details),
+    ]
+
+
+def _ago(moment: str, now: float) -> str:
+    return lasting(max(now - (epoch(moment) or now), 0))
+
+
+def recent_events(events: list[Json], now: float) -> list[Line]:
+    def when(event: Json) -> str:
+        return str(event.get("lastTimestamp") or event["metadata"]["creationTimestamp"])
+
+    rows = [
+        (_ago(when(event), now), event.get("reason"), event.get("message"))
+        for event in sorted(events, key=when)[-_EVENTS_SHOWN:]
+    ]
+    return [Line(), *table(("AGO", "EVENT", "MESSAGE"), rows)] if rows else []

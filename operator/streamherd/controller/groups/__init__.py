@@ -1,0 +1,1 @@
+"""A resource's consumer groups in Redis, one for each stream."""

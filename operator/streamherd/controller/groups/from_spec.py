@@ -1,0 +1,17 @@
+"""From a spec to its groups in Redis."""
+
+from streamherd.api.spec import Spec
+from streamherd.kube.environment import dead_letter_stream
+from streamherd.streams.client.connect import Client
+from streamherd.streams.group import Group, Rules
+from streamherd.streams.keys import require_one_slot
+
+
+def groups_of(spec: Spec, client: Client) -> list[Group]:
+    dead_letters = dead_letter_stream(spec).encode()
+    streams = [stream.name.encode() for stream in spec.streams]
+    if spec.redis.cluster:
+        require_one_slot([*streams, dead_letters])
+    recovery = spec.recovery
+    rules = Rules(spec.retry, recovery.max_entry_age, recovery.copies, recovery.redelivery == "Requeue")
+    return [Group(client, stream, spec.group.encode(), dead_letters, rules) for stream in streams]

@@ -1,0 +1,1 @@
+"""The operator's port: probes, metrics and the plugin's requests."""

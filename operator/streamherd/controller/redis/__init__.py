@@ -1,0 +1,1 @@
+"""From a resource's `redis` field to a shared client."""

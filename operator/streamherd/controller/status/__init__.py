@@ -1,0 +1,1 @@
+"""From a pass's result to status and Events."""

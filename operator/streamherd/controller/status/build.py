@@ -1,0 +1,86 @@
+"""Turns a pass's result into a Status and its Events."""
+
+import time
+from collections.abc import Mapping
+from datetime import datetime
+
+from streamherd.api.problem import Problem, Reason
+from streamherd.api.resource import StreamConsumerGroup
+from streamherd.api.status import LastRecovery, Status
+from streamherd.api.text import counted
+from streamherd.controller.groups.resource import ResourceGroups
+from streamherd.controller.result import Result
+from streamherd.kube import children, environment
+from streamherd.kube.events import Event
+from streamherd.policy import summary, workers
+from streamherd.policy.conditions import conditions, timestamp
+from streamherd.policy.pods import Pod, WorkerState
+from streamherd.policy.scaling import Decision, MeasuredRates
+
+# A loss is over in a moment, but whoever comes to look should still find it.
+_DATA_LOST_SHOWN_FOR = 3600.0
+# Pods that start or roll are no news.
+_ROUTINE = {Reason.WORKERS_STARTING, Reason.ROLLING_OUT, Reason.SUSPENDED}
+
+
+def next_status(
+    previous: Status,
+    resource: StreamConsumerGroup,
+    result: Result,
+    *,
+    groups: ResourceGroups,
+    pods: Mapping[str, Pod],
+    size: Decision,
+    rates: MeasuredRates,
+    operator: str,
+) -> tuple[Status, list[Event]]:
+    """To the result's Events it adds one for each condition that has come, and for the end of a stall."""
+    spec, name, now, streams = resource.spec, resource.metadata.name, time.time(), result.streams
+    lost, warnings = previous.condition("DataLost"), dict(result.warnings)
+    if lost and now - datetime.fromisoformat(lost.last_transition_time).timestamp() < _DATA_LOST_SHOWN_FOR:
+        warnings.setdefault("DataLost", Problem(Reason.REDIS_LOST_DATA, lost.message))
+    releases = [event.message for event in result.events if event.reason is Reason.RELEASED]
+    recovery = LastRecovery(time=timestamp(now), message=releases[-1]) if releases else previous.last_recovery
+    ready = len(workers.ordinals_in(WorkerState.READY, pods, now))
+    state = (
+        Reason.PAUSED if size.reason is Reason.PAUSED else Reason.RUNNING if size.replicas else Reason.IDLE
+    )
+    seen_all, known = len(streams) == len(spec.streams), groups.known
+    status = Status(
+        observed_generation=resource.metadata.generation,
+        replicas=len(pods),
+        ready_replicas=ready,
+        desired_replicas=size.replicas,
+        selector=children.selector(name),
+        scaling_reason=size.message,
+        scaling_reason_code=size.reason,
+        dead_letter_stream=environment.dead_letter_stream(spec),
+        streams=[summary.stream_status(each.name, streams) for each in spec.streams if each.name in known],
+        last_recovery=recovery,
+        would_do=list(result.would_do) or None,
+        server=groups.server,
+        operator=operator,
+        conditions=conditions(
+            previous.conditions,
+            problem=result.problem,
+            otherwise=(state, f"Redis answers, with {counted(min(ready, size.replicas), 'worker')} ready."),
+            warnings=warnings,
+            generation=resource.metadata.generation,
+            now=now,
+        ),
+        # Old figures would pass for present ones.
+        **(summary.figures(name, streams, pods, rates, now) if seen_all else {"totals": previous.totals}),
+    )
+    return status, [*result.events, *_changes(previous, status)]
+
+
+def _changes(previous: Status, status: Status) -> list[Event]:
+    before = {(condition.type, condition.reason) for condition in previous.conditions}
+    events = [
+        Event(Reason.of(each.reason), each.message, warning=True)
+        for each in status.conditions
+        if each.type != "Ready" and each.reason not in _ROUTINE and (each.type, each.reason) not in before
+    ]
+    if previous.condition("Stalled") and not status.condition("Stalled"):
+        events.append(Event(Reason.MENDED, "The resource is no longer stalled."))
+    return events

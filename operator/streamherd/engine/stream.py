@@ -1,0 +1,62 @@
+"""One stream that a worker reads, and what the worker has of it."""
+
+import asyncio
+from collections import Counter
+
+from streamherd.api.problem import Problem, Reason
+from streamherd.api.text import as_bytes
+from streamherd.api.worker_config import WeightedStream
+from streamherd.engine.front_end import Entry
+from streamherd.engine.settings import Settings
+from streamherd.policy.blame import Cause, Failure
+from streamherd.streams.client.connect import Client
+from streamherd.streams.group import Group
+
+_OUTCOMES = {
+    Cause.HANDLER_ERROR: "failed",
+    Cause.HANDLER_TIMEOUT: "timed_out",
+    Cause.REJECTED: "rejected",
+    Cause.INVALID: "invalid",
+}
+
+
+class ConsumedStream:
+    def __init__(self, client: Client, stream: WeightedStream, settings: Settings) -> None:
+        self.name, self.weight = stream.name, stream.weight
+        self.key = as_bytes(stream.name)
+        self.group = Group(client, self.key, as_bytes(settings.group), settings.dead_letters, settings.rules)
+        self._settings = settings
+        self._seen = settings.in_managed_pod
+
+        self.held: set[bytes] = set()
+        """Every entry that this process knows to be pending under its name."""
+        self.succeeded: list[Entry] = []
+        self.skipped: list[bytes] = []
+        self.failures: list[tuple[bytes, Failure]] = []
+        """These three have yet to reach Redis."""
+        self.outcomes: Counter[str] = Counter()
+
+        self.has_backlog = True
+        self.has_released = True
+        self.has_suspects = False
+        self.needs_maintenance = asyncio.Event()
+
+    async def ensure_group(self) -> bool:
+        """Returns whether the group had to be made."""
+        outcome = await self.group.ensure(self._settings.start_from, seen_before=self._seen)
+        if outcome == "ambiguous":
+            raise Problem(
+                Reason.START_FROM_REQUIRED,
+                f"Stream {self.name!r} has entries, but no group {self._settings.group!r}. If the name is "
+                "right, pass --start-from Beginning to handle them, or --start-from End to skip them.",
+            )
+        self._seen = True
+        return outcome == "created"
+
+    def skip(self, entry_id: bytes, outcome: str) -> None:
+        self.skipped.append(entry_id)
+        self.outcomes[outcome] += 1
+
+    def give_up(self, entry_id: bytes, failure: Failure) -> None:
+        self.failures.append((entry_id, failure))
+        self.outcomes[_OUTCOMES.get(failure.cause, "handed_back")] += 1

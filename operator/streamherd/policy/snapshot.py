@@ -1,0 +1,125 @@
+"""One group on one stream, as Redis showed it at one moment. Times are seconds on Redis's clock."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+# The consumers that hold entries on nobody's behalf.
+RELEASED = b"streamherd:released"
+WAITING = b"streamherd:waiting"
+SUSPECTS = b"streamherd:suspects"
+CONDEMNED = b"streamherd:condemned"
+HOLDING = (RELEASED, WAITING, SUSPECTS, CONDEMNED)
+
+
+class Move(StrEnum):
+    """The ways in which entries that no worker holds move on."""
+
+    PUBLISH_DUE = "publish_due"
+    ADVANCE = "advance"
+    DEAD_LETTER = "dead_letter"
+    REQUEUE = "requeue"
+
+
+def id_time(entry_id: str) -> float:
+    return int(entry_id.partition("-")[0]) / 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Consumer:
+    name: bytes
+    pending: int
+    silent_for: float
+    oldest_held_for: float = 0
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    renewed: float
+    expires: float
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class GroupSnapshot:
+    now: float
+    kind: str = "stream"
+    """The type of the stream's key: `none` if it is missing."""
+    owner: bytes | None = None
+    managed: bool = False
+    """Whether the mark that an operator leaves on taking ownership is there."""
+    length: int = 0
+    last_id: str = "0-0"
+    added: int | None = None
+    """Entries ever added. Redis 6.2 does not say."""
+    copy_refusal: str | None = None
+    """Why no entry may be added to the stream again, from lua/lib/copy_rule.lua."""
+    cursor: str | None = None
+    """The last delivered id; None if the group is missing."""
+    lag: int | None = None
+    """As Redis reports it, which may be wrong."""
+    counted: int = 0
+    counted_all: bool = True
+    """Whether `counted` is the whole undelivered backlog, or only where the count stopped."""
+    oldest_waiting_age: float = 0
+    pending: int = 0
+    """The whole pending entries list, holding consumers included."""
+    consumers: list[Consumer] = field(default_factory=list)
+    """Without the holding consumers."""
+    holding: Mapping[bytes, int] = field(default_factory=dict)
+    claimed: int = 0
+    """Rises when workers take released entries."""
+    leases: Mapping[bytes, Lease] = field(default_factory=dict)
+    processes: Mapping[bytes, str] = field(default_factory=dict)
+    """For each name, the process before which all entries have been released."""
+    notes: int = 0
+    scheduled: bool = False
+    """Whether a retry or a suspect is on record, due or not."""
+    due: Sequence[Move] = ()
+    next_due_in: float | None = None
+    delayed: int = 0
+    dead_letter_kind: str = "none"
+    dead_letters: int = 0
+    totals: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def released(self) -> int:
+        return self.holding.get(RELEASED, 0)
+
+    @property
+    def retrying(self) -> int:
+        return self.holding.get(WAITING, 0) + self.holding.get(SUSPECTS, 0)
+
+    @property
+    def condemned(self) -> int:
+        return self.holding.get(CONDEMNED, 0)
+
+    @property
+    def in_flight(self) -> int:
+        return self.pending - sum(self.holding.values())
+
+    @property
+    def is_idle(self) -> bool:
+        """Nothing waits, is held, or is left to tidy up."""
+        return not (self.pending or self.counted or self.holding or self.notes or self.scheduled)
+
+    @property
+    def has_library_worker(self) -> bool:
+        return any(lease.expires > self.now for lease in self.leases.values())
+
+
+def merged_consumers(snapshots: Iterable[GroupSnapshot]) -> list[Consumer]:
+    """One for each name. Renewing a lease breaks a silence, so that a long job does not look hung."""
+    merged: dict[bytes, Consumer] = {}
+    for snapshot in snapshots:
+        for consumer in snapshot.consumers:
+            name, silent_for = consumer.name, consumer.silent_for
+            if lease := snapshot.leases.get(name):
+                silent_for = min(silent_for, max(0, snapshot.now - lease.renewed))
+            other = merged.get(name) or Consumer(name, 0, silent_for)
+            merged[name] = Consumer(
+                name,
+                consumer.pending + other.pending,
+                min(silent_for, other.silent_for),
+                max(consumer.oldest_held_for, other.oldest_held_for),
+            )
+    return list(merged.values())

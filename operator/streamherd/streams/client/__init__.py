@@ -1,0 +1,1 @@
+"""Connecting to a server, a Cluster or Sentinel."""

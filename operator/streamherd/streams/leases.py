@@ -1,0 +1,27 @@
+"""A worker's lease on its consumer name. Times are seconds on Redis's clock."""
+
+from typing import NamedTuple
+
+from streamherd.streams.group import Group, milliseconds
+
+
+class Joined(NamedTuple):
+    now: float
+    has_entries: bool
+
+
+class Renewed(NamedTuple):
+    now: float
+    draining: bool
+
+
+async def join(group: Group, consumer: bytes, token: str, seconds: float, takes_over: str) -> Joined | None:
+    """None if another process has the lease, unless its token begins with `takes_over`."""
+    reply = await group.run_script("join", consumer, token, milliseconds(seconds), takes_over)
+    return Joined(reply[0] / 1000, bool(reply[1])) if reply else None
+
+
+async def renew(group: Group, consumer: bytes, token: str, seconds: float, pod: bytes) -> Renewed | None:
+    """None if the lease is lost."""
+    reply = await group.run_script("renew", consumer, token, milliseconds(seconds), pod)
+    return Renewed(reply[0] / 1000, bool(reply[1])) if reply else None

@@ -1,0 +1,16 @@
+-- The moves that are due, by name; the milliseconds until more falls due, or nil; and whether a suspect is due or out.
+local function due_moves()
+  local moves, next_in = {}, nil
+  local function has_due(schedule)
+    if redis.call('EXISTS', schedule) == 0 then return false end
+    local upcoming = redis.call('ZRANGEBYSCORE', schedule, now + 1, '+inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+    if upcoming then next_in = math.min(next_in or math.huge, upcoming - now) end
+    return redis.call('ZCOUNT', schedule, '-inf', now) > 0
+  end
+  local suspect = has_due(suspects) or redis.call('HEXISTS', state, 'suspect') == 1
+  if has_due(delayed) then moves[#moves + 1] = 'publish_due' end
+  -- Suspects that are not yet due need advance.lua too, which keeps workers' own sweeps off them.
+  if has_due(due) or suspect or redis.call('EXISTS', suspects) == 1 then moves[#moves + 1] = 'advance' end
+  if #held_by(CONDEMNED, 1) > 0 then moves[#moves + 1] = 'dead_letter' end
+  return moves, next_in, suspect
+end
