@@ -6,7 +6,6 @@ from pathlib import Path
 import click
 
 from streamherd.api.problem import Problem
-from streamherd.api.text import printable
 from streamherd.cli import plugin
 from streamherd.cli.commands.operator import operator
 from streamherd.cli.commands.worker import worker
@@ -44,7 +43,7 @@ class _Root(click.Group):
         try:
             return super().invoke(ctx)
         except Problem as problem:
-            raise CommandError(printable(problem.message, 2000), exit_for(problem.reason)) from problem
+            raise CommandError(problem.message, exit_for(problem.reason)) from problem
         except KeyboardInterrupt:
             raise CommandError("Interrupted.", Exit.INTERRUPTED) from None
         except ModuleNotFoundError as error:

@@ -26,11 +26,9 @@ def completion(shell: str) -> None:
 
     `kubectl scg` needs none: kubectl's own completion calls kubectl_complete-scg.
     """
-    script = get_completion_class(shell)
+    script, root = get_completion_class(shell), click.get_current_context().find_root().command
     assert script
-    click.echo(
-        script(click.get_current_context().find_root().command, {}, "streamherd", COMPLETE_VARIABLE).source()
-    )
+    click.echo(script(root, {}, "streamherd", COMPLETE_VARIABLE).source())
 
 
 def answer_kubectl(root: click.Command) -> None:

@@ -5,6 +5,7 @@ from enum import IntEnum
 import click
 
 from streamherd.api.problem import Reason
+from streamherd.api.text import printable
 
 
 class Exit(IntEnum):
@@ -31,5 +32,5 @@ def exit_for(reason: Reason) -> Exit:
 
 class CommandError(click.ClickException):
     def __init__(self, message: str, code: Exit = Exit.FAILED) -> None:
-        super().__init__(message)
+        super().__init__(printable(message, 2000))
         self.exit_code = code  # type: ignore[misc]

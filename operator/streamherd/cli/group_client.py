@@ -75,11 +75,11 @@ async def opened(target: Target) -> AsyncIterator[GroupClient]:
         if target.name or not (streams and target.group):
             raise click.UsageError("With --url, give --stream and --group in place of a resource's name.")
         async with bare_redis(target.url) as client:
-            group_client = direct(
+            source = direct(
                 client, streams, os.fsencode(target.group), os.fsencode(target.dead_letter_stream or "")
             )
-            await _check_exists(group_client)
-            yield group_client
+            await _check_exists(source)
+            yield source
         return
     if target.group or target.dead_letter_stream:
         raise click.UsageError("--group and --dead-letter-stream go with --url.")
@@ -94,12 +94,12 @@ async def opened(target: Target) -> AsyncIterator[GroupClient]:
             yield GroupClient(group.metadata.name, streams or read, group, client.ask)
 
 
-async def _check_exists(group_client: GroupClient) -> None:
+async def _check_exists(source: GroupClient) -> None:
     """A mistyped name must not pass for a group with nothing to show."""
-    seen = await group_client.ask("snapshot", SnapshotQuestion(consumers=0), Snapshot)
+    seen = await source.ask("snapshot", SnapshotQuestion(consumers=0), Snapshot)
     for stream in seen.streams:
         if not stream.group_exists:
             raise Problem(
                 Reason.NOT_FOUND,
-                f"There is no group {group_client.name} on a stream {printable(stream.name)}.",
+                f"There is no group {source.name} on a stream {printable(stream.name)}.",
             )

@@ -71,7 +71,11 @@ def limit(default: int, things: str) -> Callable[[F], F]:
     )
 
 
-def seconds(text: str) -> float:
+def duration(flag: str, default: str, **more: Any) -> Callable[[F], F]:
+    return click.option(flag, type=_seconds, default=default, metavar="DURATION", **more)
+
+
+def _seconds(text: str) -> float:
     from streamherd.api.duration import Duration
 
     return Duration(text).seconds

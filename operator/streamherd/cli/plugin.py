@@ -38,7 +38,7 @@ async def status(target: Target, output: str | None) -> int:
 @click.command(cls=_Async)
 @options.name_argument()
 @options.together(options.operator, options.all_namespaces)
-@click.option("--interval", type=options.seconds, default="1s", show_default=True, metavar="DURATION")
+@options.duration("--interval", "1s", show_default=True)
 @click.option(
     "--frames", type=click.IntRange(1), help="Stop after so many. Default: at Ctrl-C, or 1 in a pipe."
 )
@@ -52,9 +52,7 @@ async def top(target: Target, interval: float, frames: int | None) -> None:
 @click.command(cls=_Async)
 @options.name_argument()
 @click.option("--consumer", help="Only this consumer's entries.")
-@click.option(
-    "--held-for", type=options.seconds, default="0s", metavar="DURATION", help="Only those held this long."
-)
+@options.duration("--held-for", "0s", help="Only those held this long.")
 @options.together(options.limit(50, "entries"), options.operator, options.bare_redis, options.output)
 async def pending(
     target: Target, consumer: str | None, held_for: float, limit: int, output: str | None
@@ -90,13 +88,8 @@ async def resume(target: Target) -> None:
 
 @click.command(cls=_Async, short_help="Check a group, or a bare Redis, against the production checklist.")
 @options.name_argument(metavar="[NAME | URL]", callback=None)
-@click.option(
-    "--silent-for",
-    type=options.seconds,
-    default="5m",
-    show_default=True,
-    metavar="DURATION",
-    help="The silence after which a consumer counts as a ghost.",
+@options.duration(
+    "--silent-for", "5m", show_default=True, help="The silence after which a consumer counts as a ghost."
 )
 @click.option("--strict", is_flag=True, help="Exit with 3 for warnings too.")
 @options.together(options.operator, options.all_namespaces, options.bare_redis, options.output)
@@ -111,13 +104,9 @@ async def doctor(target: Target, silent_for: float, strict: bool, output: str | 
     """
     from streamherd.cli.commands.doctor import doctor
 
-    where = target.name or ""
-    target = (
-        replace(target, name=None, url=where)
-        if ":" in where
-        else replace(target, name=options.bare_name(target.name))
-    )
-    return await doctor(target, silent_for, strict, output)
+    name = target.name or ""
+    where: Any = {"name": None, "url": name} if ":" in name else {"name": options.bare_name(target.name)}
+    return await doctor(replace(target, **where), silent_for, strict, output)
 
 
 @click.command(cls=_Async, short_help="Write a StreamConsumerGroup from a Deployment.")

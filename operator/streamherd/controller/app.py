@@ -14,6 +14,7 @@ from streamherd.api.problem import Problem, Reason
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.controller.context import Context
 from streamherd.controller.groups.from_spec import groups_of
+from streamherd.controller.http.admin import Admin
 from streamherd.controller.http.server import serve
 from streamherd.controller.leadership import Leadership
 from streamherd.controller.redis.endpoints import Endpoints
@@ -82,13 +83,8 @@ async def _operate(api: KubeClient, options: OperatorSettings) -> None:
     identity = socket.gethostname() if inside else f"{socket.gethostname()}-{os.getpid()}"
     leadership = Leadership(api, options.lease_namespace, options.lease_name, identity)
     supervisor = Supervisor(context, leadership)
-    server = serve(
-        options.port,
-        reports=context.reports,
-        health=context.health,
-        open_groups=partial(_open_groups, context),
-        api=api,
-    )
+    admin = Admin(api, partial(_open_groups, context))
+    server = serve(options.port, context.reports, context.health, admin)
     # In the order in which they are stopped: the work ends before the Lease is given up.
     tasks = [
         asyncio.create_task(part)

@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 
 from streamherd.controller.http.health import Health
-from streamherd.controller.http.report import Report
+from streamherd.controller.http.metrics import Report
 from streamherd.controller.redis.endpoints import Endpoints
 from streamherd.controller.redis.pool import ClientPool
 from streamherd.kube.client import KubeClient

@@ -12,10 +12,10 @@ from streamherd.api.spec import Spec
 from streamherd.controller.context import Context
 from streamherd.controller.deletion import clean_up
 from streamherd.controller.groups.resource import ResourceGroups
-from streamherd.controller.http.report import Report
+from streamherd.controller.http.metrics import Report
 from streamherd.controller.plan import Action, carry_out
 from streamherd.controller.redis.endpoints import ResolvedRedis
-from streamherd.controller.replicas import Replicas
+from streamherd.controller.replicas import Replicas, held
 from streamherd.controller.result import Result, recheck, warning
 from streamherd.controller.status.build import next_status
 from streamherd.controller.status.writer import StatusWriter
@@ -61,15 +61,15 @@ class Reconciler:
         try:
             while not self.departed:
                 self._woken.clear()
-                context.health.beat(loop, within=600)
+                context.health.expect(loop, within=600)
                 wait = await self._pass_and_report(self.resource)
-                context.health.rest(loop)
+                context.health.done(loop)
                 await sleep_until(self._woken, at_most=wait)
                 self._groups.unwatch()
             await self._stop_reporting()
             await clean_up(context, self._key, self.resource, self._groups, self._woken)
         finally:
-            context.health.rest(loop)
+            context.health.done(loop)
             await self._stop_reporting()
             await self._groups.close()
 
@@ -95,25 +95,27 @@ class Reconciler:
 
     async def _pass(self, resource: StreamConsumerGroup) -> tuple[Result, Decision]:
         """First the streams and then the workers, whose size depends on what recovery has done."""
-        inventory, result = self._context.inventory, Result()
-        size = self._unchanged("until the cause in the Ready condition is mended")
+        result, inventory = Result(), self._context.inventory
+        size = held(inventory.replicas(self._key), " until the cause in the Ready condition is mended")
         try:
             suspended = resource.suspended
             await self._workload.check_name(resource)
             result, redis = await self._reconcile_streams(resource.spec, suspended)
             streams = () if result.problem else result.streams
-            invalid, template = (
-                self._workload.template(resource, redis) if redis and streams else (Result(), None)
-            )
-            size = self._replicas.choose(
-                resource, streams, inventory.pods(self._key), inventory.replicas(self._key)
-            )
-            result += invalid + recheck(size.recheck_in)
-            for action in self._plan_workers(resource, size, streams, template):
+            pods, present = inventory.pods(self._key), inventory.replicas(self._key)
+            size = self._replicas.choose(resource, streams, pods, present)
+            invalid, template = self._workload.template(resource, redis if streams else None)
+            result += Result(invalid) + recheck(size.recheck_in)
+            for action in (
+                self._workload.plan_stateful_set(resource, template, size),
+                self._groups.plan_draining(streams, workers.leaving(pods, size)),
+                self._workload.plan_budget(resource) if template else None,
+                Action(self._workload.check_pods),
+            ):
                 result += await carry_out(action, suspended=suspended)
             if suspended:
                 result += _suspension(self._workload.current is not None)
-                size = self._unchanged("while the group is suspended")
+                size = held(present, " while the group is suspended")
         except Problem as problem:
             result += Result(problem)
         except KubeError as error:
@@ -122,11 +124,6 @@ class Reconciler:
             reason = Reason.KUBERNETES_REFUSED if refused else Reason.KUBERNETES_UNREACHABLE
             result += Result(Problem(reason, f"A request to the API server failed: {error}"))
         return result, size
-
-    def _unchanged(self, why: str) -> Decision:
-        return Decision(
-            self._context.inventory.replicas(self._key), Reason.UNCHANGED, f"The size is held {why}."
-        )
 
     async def _reconcile_streams(self, spec: Spec, suspended: bool) -> tuple[Result, ResolvedRedis | None]:
         deadline = asyncio.get_running_loop().time() + _REDIS_DEADLINE
@@ -141,38 +138,15 @@ class Reconciler:
         result = await self._groups.reconcile(spec, observed, suspended=suspended, deadline=deadline)
         return result + warning("UntidySecret", redis.untidiness), redis
 
-    def _plan_workers(
-        self,
-        resource: StreamConsumerGroup,
-        size: Decision,
-        streams: Sequence[ObservedStream],
-        template: str | None,
-    ) -> list[Action | None]:
-        staying = size.replicas if size.draining_from is None else size.draining_from
-        pods = self._context.inventory.pods(self._key).values()
-        # A process that was still starting when its pod was deleted has missed the SIGTERM.
-        leaving = [pod.name for pod in pods if pod.ordinal >= staying or pod.deletion_deadline]
-        return [
-            self._workload.plan_stateful_set(resource, template, size),
-            self._groups.plan_draining(streams, leaving),
-            self._workload.plan_budget(resource) if template else None,
-            Action(self._workload.check_pods),
-        ]
-
     def _inspect_pods(self, streams: Sequence[ObservedStream], size: Decision) -> Result:
         pods, now, current = self._context.inventory.pods(self._key), time.time(), self._workload.current
         snapshots = [stream.snapshot for stream in streams]
         foreign = {name for stream in streams for name in stream.foreign_pods}
+        rolling_out, name = bool(current and current.rolling_out), self._key[1]
         return (
-            Result(
-                workers.unreadiness(
-                    pods, size.replicas, rolling_out=bool(current and current.rolling_out), now=now
-                )
-            )
+            Result(workers.unreadiness(pods, size.replicas, rolling_out=rolling_out, now=now))
             + warning("NodeLost", workers.lost_nodes(pods, now))
-            + warning(
-                "UnexpectedConsumers", workers.foreign_names(self._key[1], snapshots, pods, foreign, now)
-            )
+            + warning("UnexpectedConsumers", workers.foreign_names(name, snapshots, pods, foreign, now))
             + recheck(None if workers.settled(pods, snapshots, now) else _UNSETTLED_INTERVAL)
         )
 

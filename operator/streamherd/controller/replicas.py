@@ -16,6 +16,10 @@ from streamherd.policy.scaling import Decision, Scaler
 _RATES_FADE_EVERY = 2.0
 
 
+def held(present: int, why: str) -> Decision:
+    return Decision(present, Reason.UNCHANGED, f"The size is held{why}.")
+
+
 class Replicas:
     def __init__(self, status: Status) -> None:
         self.scaler = Scaler(status.rates.per_worker if status.rates else None)
@@ -38,18 +42,15 @@ class Replicas:
             load = summary.load(name, streams, pods, replicas=working, at=time.monotonic(), now=now)
             if spec.autoscaling and not resource.paused:
                 decision = self.scaler.decide(spec.autoscaling, load)
+                replicas = replicas_for(decision.replicas, lost)
                 leaving = decision.draining_from and replicas_for(decision.draining_from, lost)
-                return replace(
-                    decision, replicas=replicas_for(decision.replicas, lost), draining_from=leaving
-                )
+                return replace(decision, replicas=replicas, draining_from=leaving)
             self.scaler.observe(load)
             if self.scaler.rates.arrivals or self.scaler.rates.completions:
                 fades_in = _RATES_FADE_EVERY
         if resource.paused:
             return Decision(0, Reason.PAUSED, "The group is paused.", recheck_in=fades_in)
         if spec.autoscaling:
-            return Decision(
-                present, Reason.UNCHANGED, "The size is held, because the streams cannot be seen."
-            )
+            return held(present, ", because the streams cannot be seen")
         message = f"spec.replicas asks for {counted(spec.replicas, 'worker')}."
         return Decision(replicas_for(spec.replicas, lost), Reason.FIXED, message, recheck_in=fades_in)

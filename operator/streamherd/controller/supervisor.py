@@ -47,10 +47,10 @@ class Supervisor:
                 for key in list(inventory.resources):
                     self._changed(key)
                 while self._leadership.leading:
-                    health.beat("supervisor", within=_STUCK_AFTER)
+                    health.expect("supervisor", within=_STUCK_AFTER)
                     await asyncio.sleep(_LEASE_CHECK_EVERY)
             finally:
-                health.rest("supervisor")
+                health.done("supervisor")
                 self._active = health.leading = False
                 await end(*self._tasks, patience=1)
 
@@ -63,7 +63,7 @@ class Supervisor:
     async def _resync(self) -> None:
         failed = False
         while True:
-            self._context.health.beat("resync", within=_STUCK_AFTER)
+            self._context.health.expect("resync", within=_STUCK_AFTER)
             try:
                 return await self._context.inventory.resync()
             except KubeError as error:

@@ -73,27 +73,27 @@ class Workload:
                 Reason.FORERUNNER_TERMINATING, "An earlier StatefulSet of this name is still being deleted."
             )
 
-    def template(self, resource: StreamConsumerGroup, redis: ResolvedRedis) -> tuple[Result, str | None]:
+    def template(
+        self, resource: StreamConsumerGroup, redis: ResolvedRedis | None
+    ) -> tuple[Problem | None, str | None]:
+        if redis is None:
+            return None, None
         inputs = (resource.metadata.generation, redis)
         if self._template is None or self._template[0] != inputs:
             try:
                 template = children.pod_template(resource, redis.endpoint, redis.credentials_version)
             except Problem as problem:
-                return Result(problem), None
+                return problem, None
             self._template = (inputs, json.dumps(template))
-        return Result(), self._template[1]
+        return None, self._template[1]
 
     def plan_stateful_set(
         self, resource: StreamConsumerGroup, template: str | None, size: Decision
     ) -> Action:
         """Without a template only the size is changed. A rejected template does not stop scaling either."""
         current, description = self.current, []
-        if (
-            current
-            and current.labelled
-            and current.owner
-            and self._written == (template, current.uid, current.generation)
-        ):
+        adopted = current and current.labelled and current.owner
+        if current and adopted and self._written == (template, current.uid, current.generation):
             template = None
         if template and not current:
             description.append(f"Make the StatefulSet, with {size.replicas} replicas.")
@@ -107,9 +107,8 @@ class Workload:
         before = self._context.inventory.replicas(self._key)
         result = await self._write(resource, template, size.replicas) if template else Result()
         if (current := self.current) and current.replicas != size.replicas:
-            written = await self._patch(
-                current, [{"op": "add", "path": "/spec/replicas", "value": size.replicas}]
-            )
+            resize = {"op": "add", "path": "/spec/replicas", "value": size.replicas}
+            written = await self._patch(current, [resize])
             if self._written and self._written[1:] == (written.uid, written.generation - 1):
                 self._written = (self._written[0], written.uid, written.generation)
         if (after := self._context.inventory.replicas(self._key)) != before:
@@ -127,10 +126,10 @@ class Workload:
         except KubeError as error:
             if error.status not in _REJECTIONS:
                 raise
-            message = (
-                f"The API server rejects the workers' StatefulSet: {_QUOTED_OBJECT.sub('', error.message)}"
+            cause = _QUOTED_OBJECT.sub("", error.message)
+            problem = Problem(
+                Reason.TEMPLATE_REJECTED, f"The API server rejects the workers' StatefulSet: {cause}"
             )
-            problem = Problem(Reason.TEMPLATE_REJECTED, message)
             self._rejected = (template, time.monotonic() + _RETRY_REJECTED_AFTER, problem)
             return Result(problem)
         self._written, self._rejected = (template, written.uid, written.generation), None
@@ -146,10 +145,7 @@ class Workload:
         current = self.current
         if current and current.restarted_at:
             # kubectl rollout restart is no drift, and undoing it would restart the workers a second time.
-            annotations = template["metadata"]["annotations"] | {
-                names.RESTART_ANNOTATION: current.restarted_at
-            }
-            template = template | {"metadata": template["metadata"] | {"annotations": annotations}}
+            template["metadata"]["annotations"][names.RESTART_ANNOTATION] = current.restarted_at
         wanted = children.stateful_set(resource, template, replicas)
         if current is None:
             return self._record(await self._context.api.create(STATEFUL_SETS.path(self._key[0]), wanted))
@@ -163,10 +159,8 @@ class Workload:
         return await self._patch(current, changes)
 
     async def _patch(self, current: StatefulSet, changes: list[Json]) -> StatefulSet:
-        same_object = {"op": "test", "path": "/metadata/uid", "value": current.uid}
-        return self._record(
-            await self._context.api.patch(STATEFUL_SETS.path(*self._key), [same_object, *changes])
-        )
+        changes = [{"op": "test", "path": "/metadata/uid", "value": current.uid}, *changes]
+        return self._record(await self._context.api.patch(STATEFUL_SETS.path(*self._key), changes))
 
     def _record(self, body: Json) -> StatefulSet:
         self._context.inventory.record(STATEFUL_SETS, body)

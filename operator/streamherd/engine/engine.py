@@ -112,11 +112,7 @@ class Engine:
 
     async def _work(self, cancel_jobs: Callable[[], object]) -> None:
         fetching = asyncio.create_task(self._fetcher.run())
-        endless = [
-            self._lease.keep(),
-            self._acknowledger.run(),
-            *(maintenance.run() for maintenance in self._maintenance),
-        ]
+        endless = [self._lease.keep(), self._acknowledger.run(), *(each.run() for each in self._maintenance)]
         tasks = [fetching, *map(asyncio.create_task, endless)]
         try:
             while not self.stopping:
@@ -145,10 +141,8 @@ class Engine:
             allowance = _CANCELLATION_ALLOWANCE if self._front_end.cancellable else 0
             self.queue.abandon_overdue(timeout + allowance, self._front_end.timed_out())
             if self.queue.stuck_for() > STUCK_LIMIT and not self._fault:
-                self._fault = Problem(
-                    Reason.FAILED,
-                    f"A handler still ran {STUCK_LIMIT} s after its timeout. Only a restart can end it.",
-                )
+                message = f"A handler still ran {STUCK_LIMIT} s after its timeout. Only a restart can end it."
+                self._fault = Problem(Reason.FAILED, message)
                 self.stop()
         if self._acknowledger.unsettled():
             self._acknowledger.due.set()

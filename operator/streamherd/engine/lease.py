@@ -70,9 +70,8 @@ class LeaseHolder:
         self._queue.open_until = 0
         for stream in self._streams if self.name else ():
             if renewed := await self._renew(stream):
-                if left := await stream.group.release_all(
-                    Release.up_to(renewed.now, self.name, Cause.HANDED_BACK)
-                ):
+                order = Release.up_to(renewed.now, self.name, Cause.HANDED_BACK)
+                if left := await stream.group.release_all(order):
                     log.info("Handed back %s of %s.", entries(left), printable(stream.name))
                 await stream.group.delete_consumers([self.name])
 

@@ -47,10 +47,8 @@ class Maintenance:
 
     async def move(self, moves: Iterable[Move]) -> None:
         """A move that Redis has refused is left out for a while."""
-        made = await due_work.make(
-            self._group, [move for move in moves if monotonic() >= self._retry_at[move]]
-        )
-        for move, moved in made.items():
+        allowed = [move for move in moves if monotonic() >= self._retry_at[move]]
+        for move, moved in (await due_work.make(self._group, allowed)).items():
             activity = f"{_ACTIVITIES[move]} of {self._name}"
             if moved.refusal:
                 self._problems.failed(activity, moved.refusal)

@@ -37,14 +37,8 @@ def conditions(
             last_transition_time=since.get((type, status)) or timestamp(now),
         )
 
+    found = [condition("Ready", "True", *otherwise)]
     if problem:
         kind = "Reconciling" if problem.reason.kind is ReasonKind.RECONCILING else "Stalled"
-        found = [
-            condition("Ready", "False", problem.reason, problem.message),
-            condition(kind, "True", problem.reason, problem.message),
-        ]
-    else:
-        found = [condition("Ready", "True", *otherwise)]
-    return found + [
-        condition(type, "True", each.reason, each.message) for type, each in sorted(warnings.items())
-    ]
+        found = [condition("Ready", "False", *problem.args), condition(kind, "True", *problem.args)]
+    return found + [condition(type, "True", *each.args) for type, each in sorted(warnings.items())]

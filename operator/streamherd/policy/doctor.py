@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Sequence, Set
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, NamedTuple
 
 from streamherd.api.inspection import ConsumerFigures, Durability, Snapshot
@@ -23,15 +23,8 @@ _UNSTABLE_NAME = re.compile(
     rb"|[-_:.@][0-9]{5,}$"  # a process id
 )
 _GRAVE = {"EntriesHeld", "DeadLettersBlocked", "DataLost"}
-_CHECKED = {
-    "Ready",
-    "Reconciling",
-    "Stalled",
-    "Suspended",
-    "EntriesHeld",
-    "UnexpectedConsumers",
-    "RedisNotDurable",
-}
+_READINESS = {"Ready", "Reconciling", "Stalled", "Suspended"}
+_CHECKED = _READINESS | {"EntriesHeld", "UnexpectedConsumers", "RedisNotDurable"}
 _NOT_PERSISTENT = (Reason.APPEND_ONLY_FILE_OFF, Reason.APPEND_ONLY_FILE_FAILING)
 _DEAD_LETTER_NAME = re.compile(rb"dlq|dlt|dead|poison|failed", re.IGNORECASE)
 _NEVER_DELETE = "Never use XGROUP DELCONSUMER on a consumer that holds entries: they are lost with it."
@@ -43,6 +36,10 @@ class Check(NamedTuple):
     level: Level
     message: str
     remedy: str = ""
+
+
+_ok, _unknown = partial(Check, "ok"), partial(Check, "unknown")
+_warning, _failure = partial(Check, "warning"), partial(Check, "failure")
 
 
 class Finding(NamedTuple):
@@ -93,7 +90,7 @@ def _ghosts(facts: DoctorInput) -> Iterator[Check]:
     ghosts = facts.ghosts
     if not ghosts:
         how = f"been silent for {lasting(facts.silent_after)}{' without a pod' if facts.resource else ''}"
-        yield Check("ok", f"Of {counted(facts.seen.consumer_count, 'consumer')}, none has {how}.")
+        yield _ok(f"Of {counted(facts.seen.consumer_count, 'consumer')}, none has {how}.")
         return
     message = (
         f"{counted(len(ghosts), 'consumer')} silent for over {lasting(facts.silent_after)}: {_some(ghosts)}"
@@ -105,7 +102,7 @@ def _ghosts(facts: DoctorInput) -> Iterator[Check]:
         )
     else:
         remedy = f"Check that their processes are gone. Streamherd would clear them. {_NEVER_DELETE}"
-    yield Check("warning", message, remedy)
+    yield _warning(message, remedy)
 
 
 def _stranded(facts: DoctorInput) -> Iterator[Check]:
@@ -116,8 +113,7 @@ def _stranded(facts: DoctorInput) -> Iterator[Check]:
     slow = [each for each in facts.living if each.oldest_held_for > facts.silent_after and not each.leased]
     if holders:
         total, longest = sum(each.pending for each in holders), max(each.oldest_held_for for each in holders)
-        yield Check(
-            "failure",
+        yield _failure(
             f"{entries(total)} held by {counted(len(holders), 'silent consumer')}, "
             f"for up to {lasting(longest)}.",
             "They are released after recovery.unknownConsumerTimeout or ackTimeout. Shorten those, "
@@ -127,10 +123,9 @@ def _stranded(facts: DoctorInput) -> Iterator[Check]:
             "Streamherd would recover them.",
         )
     if held:
-        yield Check("failure", f"{entries(released)} released, and taken by nobody.", held.message)
+        yield _failure(f"{entries(released)} released, and taken by nobody.", held.message)
     if slow:
-        yield Check(
-            "warning",
+        yield _warning(
             f"Entries held for over {lasting(facts.silent_after)} by {_some(slow)}.",
             "Unless jobs take that long, the worker is hung or skips XACK after an error. "
             "`pending` lists them.",
@@ -140,56 +135,47 @@ def _stranded(facts: DoctorInput) -> Iterator[Check]:
     holding = [each for each in facts.living if each.pending]
     quiet = [each for each in holding if each.silent_for > SUSPICIOUS_SILENCE and not each.leased]
     if quiet and not facts.managed:
-        yield Check(
-            "warning",
+        yield _warning(
             f"{entries(sum(each.pending for each in quiet))} held by {counted(len(quiet), 'consumer')} "
             f"silent for up to {lasting(max(each.silent_for for each in quiet))}: {_some(quiet)}",
             "They are busy or newly dead. If no job takes that long, run again with a shorter --silent-for.",
         )
     else:
         total = sum(each.pending for each in holding)
-        yield Check("ok", f"{entries(total)} pending, none for {lasting(facts.silent_after)} or more.")
+        yield _ok(f"{entries(total)} pending, none for {lasting(facts.silent_after)} or more.")
 
 
 def _names(facts: DoctorInput) -> Iterator[Check]:
     resource = facts.resource
     ignored = resource and resource.status.condition("UnexpectedConsumers")
-    unstable = [
-        each
-        for each in (facts.living if resource else facts.seen.consumers)
-        if _UNSTABLE_NAME.search(each.name)
-    ]
+    consumers = facts.living if resource else facts.seen.consumers
+    unstable = [each for each in consumers if _UNSTABLE_NAME.search(each.name)]
     if resource:
         unstable = [each for each in unstable if not pod_name_of(each.name, resource.metadata.name)]
     if ignored:
-        yield Check("failure", "The workers do not use their pods' names.", ignored.message)
+        yield _failure("The workers do not use their pods' names.", ignored.message)
     elif unstable:
-        yield Check(
-            "warning",
+        yield _warning(
             f"{counted(len(unstable), 'name')} that a restart would change: {_some(unstable)}",
             "Have the workers take their name from CONSUMER_NAME, and stop any earlier Deployment."
             if resource
             else "Each restart leaves a ghost. Give each worker a lasting name; Streamherd would do so.",
         )
     if facts.spare_readers:
-        yield Check(
-            "warning",
+        yield _warning(
             f"The database has {counted(facts.spare_readers, 'more waiting reader')} than active "
             "consumers, "
             "so processes probably share a name.",
             "Give each process its own name, or a dead one's entries cannot be told from a living one's.",
         )
     elif not (ignored or unstable):
-        yield Check("ok", "No name looks random or shared.")
+        yield _ok("No name looks random or shared.")
 
 
 def _bounds(facts: DoctorInput) -> Iterator[Check]:
-    retained = (
-        {each.name.encode() for each in facts.resource.spec.streams if each.retention}
-        if facts.resource
-        else set()
-    )
-    destroyed = facts.resource and facts.resource.status.totals and facts.resource.status.totals.destroyed
+    resource = facts.resource
+    retained = {each.name.encode() for each in resource.spec.streams if each.retention} if resource else set()
+    destroyed = resource and resource.status.totals and resource.status.totals.destroyed
     remedy = (
         "Set streams[].retention, which trims only what every group has finished. "
         "A producer's MAXLEN does not wait."
@@ -202,35 +188,28 @@ def _bounds(facts: DoctorInput) -> Iterator[Check]:
     for stream in facts.seen.streams:
         name = printable(stream.name)
         if stream.name in retained:
-            yield Check("ok", f"{name} has retention.")
+            yield _ok(f"{name} has retention.")
         elif stream.trimmed:
-            yield Check("ok", f"{name} has been trimmed, and has {entries(stream.length)}.")
+            yield _ok(f"{name} has been trimmed, and has {entries(stream.length)}.")
         elif stream.trimmed is None:
-            yield Check(
-                "unknown",
+            yield _unknown(
                 f"{name} has {entries(stream.length)}; Redis does not say whether it is trimmed.",
                 remedy,
             )
         else:
-            yield Check(
-                "warning", f"{name} has never been trimmed, and has {entries(stream.length)}.", remedy
-            )
+            yield _warning(f"{name} has never been trimmed, and has {entries(stream.length)}.", remedy)
     if destroyed:
-        yield Check(
-            "warning", f"{entries(destroyed)} trimmed or deleted by others before they were done.", remedy
-        )
+        yield _warning(f"{entries(destroyed)} trimmed or deleted by others before they were done.", remedy)
 
 
 def _server(facts: DoctorInput, fine: str, *reasons: Reason) -> Iterator[Check]:
     risk = next((risk for risk in facts.durability.risks if risk.reason in reasons), None)
     if risk:
-        yield Check("failure", risk.message, risk.remedy)
+        yield _failure(risk.message, risk.remedy)
     elif facts.durability.known:
-        yield Check("ok", fine)
+        yield _ok(fine)
     else:
-        yield Check(
-            "unknown", "Redis does not tell this user.", "Allow INFO, or look in the provider's console."
-        )
+        yield _unknown("Redis does not tell this user.", "Allow INFO, or look in the provider's console.")
 
 
 def _retry_limit(facts: DoctorInput) -> Iterator[Check]:
@@ -239,9 +218,9 @@ def _retry_limit(facts: DoctorInput) -> Iterator[Check]:
     if retry and retry.limit:
         if retry.max_attempts > MANY_ATTEMPTS:
             message = f"A poison entry is tried {retry.max_attempts:,} times."
-            yield Check("warning", message, "Lower retry.maxAttempts; dead letters can be replayed.")
+            yield _warning(message, "Lower retry.maxAttempts; dead letters can be replayed.")
         else:
-            yield Check("ok", f"At most {counted(retry.max_attempts, 'attempt')}.")
+            yield _ok(f"At most {counted(retry.max_attempts, 'attempt')}.")
         return
     remedy = (
         "Set retry.managedBy: Streamherd."
@@ -249,12 +228,9 @@ def _retry_limit(facts: DoctorInput) -> Iterator[Check]:
         else "Give up after a few deliveries. Streamherd would see to that."
     )
     if most > MANY_DELIVERIES:
-        yield Check(
-            "failure", f"An entry has been delivered {most:,} times, so there seems to be no limit.", remedy
-        )
+        yield _failure(f"An entry has been delivered {most:,} times, so there seems to be no limit.", remedy)
     else:
-        yield Check(
-            "unknown",
+        yield _unknown(
             "No entry is looping now, but a limit cannot be seen in Redis.",
             "" if facts.managed else remedy,
         )
@@ -263,31 +239,24 @@ def _retry_limit(facts: DoctorInput) -> Iterator[Check]:
 def _dead_letters(facts: DoctorInput) -> Iterator[Check]:
     seen = facts.seen
     key = printable(seen.dead_letter_stream)
-    theirs = next(
-        (
-            name
-            for name in facts.other_streams
-            if _DEAD_LETTER_NAME.search(name) and not name.startswith(b"streamherd:")
-        ),
-        None,
-    )
+    others = (name for name in facts.other_streams if not name.startswith(b"streamherd:"))
+    theirs = next(filter(_DEAD_LETTER_NAME.search, others), None)
     if seen.dead_letter_kind not in ("none", "stream"):
         message = f"{key} is a {seen.dead_letter_kind}, so no dead letter can be written."
-        yield Check("failure", message, "Delete that key, or set deadLetter.stream to another.")
+        yield _failure(message, "Delete that key, or set deadLetter.stream to another.")
     elif seen.dead_letters:
         message = f"{counted(seen.dead_letters, 'dead letter')} in {key}."
-        yield Check("warning", message, "See why with `dlq list`, then `dlq replay` or `dlq purge`.")
+        yield _warning(message, "See why with `dlq list`, then `dlq replay` or `dlq purge`.")
     elif facts.managed or any(consumer.leased for consumer in seen.consumers):
-        yield Check("ok", f"None in {key}.")
+        yield _ok(f"None in {key}.")
     elif theirs:
-        yield Check(
-            "unknown",
+        yield _unknown(
             f"{printable(theirs)} may be the dead-letter stream.",
             "Check that something alerts on it.",
         )
     else:
         remedy = "Move entries that keep failing to a stream of their own. Streamherd would do so."
-        yield Check("warning", "No stream looks like a dead-letter stream.", remedy)
+        yield _warning("No stream looks like a dead-letter stream.", remedy)
 
 
 def _swallows_sigterm(container: dict[str, Any]) -> bool:
@@ -307,7 +276,7 @@ def _grace_period(facts: DoctorInput) -> Iterator[Check]:
     if not facts.resource:
         holds = f" A worker has held an entry for {lasting(longest)}." if longest >= 1 else ""
         remedy = "Set terminationGracePeriodSeconds above the longest job, and stop reading on SIGTERM."
-        yield Check("unknown", f"Pods cannot be seen from Redis.{holds}", remedy)
+        yield _unknown(f"Pods cannot be seen from Redis.{holds}", remedy)
         return
     spec, rates = facts.resource.spec, facts.resource.status.rates
     grace = spec.template.grace_period_seconds
@@ -319,14 +288,14 @@ def _grace_period(facts: DoctorInput) -> Iterator[Check]:
             "The worker runs under a shell that does not pass SIGTERM on, "
             "so every rollout kills it in mid-job."
         )
-        yield Check("warning", message, "Put exec before the script's last command.")
+        yield _warning(message, "Put exec before the script's last command.")
     elif longest >= grace:
         message = (
             f"Workers hold entries for {lasting(longest)}, but get only {grace}s to finish when stopped."
         )
-        yield Check("warning", message, "Raise terminationGracePeriodSeconds in the template.")
+        yield _warning(message, "Raise terminationGracePeriodSeconds in the template.")
     else:
-        yield Check("ok", f"{grace}s, and no job in sight takes that long.")
+        yield _ok(f"{grace}s, and no job in sight takes that long.")
 
 
 def _autoscaling(facts: DoctorInput) -> Iterator[Check]:
@@ -337,45 +306,38 @@ def _autoscaling(facts: DoctorInput) -> Iterator[Check]:
     )
     if not resource:
         if behind and not facts.living:
-            yield Check(
-                "failure",
+            yield _failure(
                 f"{behind}, and no consumer is active.",
                 "Start the workers, or delete the group if it is retired.",
             )
         elif behind:
-            yield Check("warning", f"{behind}.", "Add workers. Streamherd would scale them.")
+            yield _warning(f"{behind}.", "Add workers. Streamherd would scale them.")
         elif not facts.managed and any(not each.lag_known for each in streams):
-            yield Check(
-                "warning",
+            yield _warning(
                 "Redis reports no lag for this group, so a scaler that goes by lag sees no work.",
                 "Streamherd would count the backlog itself.",
             )
         else:
-            yield Check("ok", "No old backlog.")
+            yield _ok("No old backlog.")
         return
     autoscaling, outside = resource.spec.autoscaling, ", ".join(facts.outside_scalers)
     if autoscaling and outside:
-        yield Check(
-            "warning",
+        yield _warning(
             f"spec.autoscaling overrules the HorizontalPodAutoscaler {outside}.",
             "Remove one of the two.",
         )
     elif autoscaling and behind:
-        yield Check(
-            "warning",
+        yield _warning(
             f"{behind}. {resource.status.scaling_reason or ''}",
             "Raise maxReplicas if that is the limit, or look for a bottleneck downstream.",
         )
     elif autoscaling:
-        yield Check(
-            "ok", f"From {autoscaling.min_replicas} to {counted(autoscaling.max_replicas, 'worker')}."
-        )
+        yield _ok(f"From {autoscaling.min_replicas} to {counted(autoscaling.max_replicas, 'worker')}.")
     elif outside and not behind:
-        yield Check("ok", f"By the HorizontalPodAutoscaler {outside}.")
+        yield _ok(f"By the HorizontalPodAutoscaler {outside}.")
     else:
         size = f"By {outside}" if outside else f"Fixed at {counted(resource.spec.replicas, 'worker')}"
-        yield Check(
-            "warning",
+        yield _warning(
             f"{size}{behind and ', with '}{behind}.",
             "Set autoscaling.maxReplicas, so that the size follows the load.",
         )

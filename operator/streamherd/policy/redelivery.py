@@ -50,7 +50,7 @@ class ClaimHistory:
         if not snapshot.released:
             return Redelivery()
         waited = self._unclaimed_for >= recovery.requeue_after.seconds and worker_ready
-        library = snapshot.has_library_worker
+        library = bool(snapshot.leased)
         obstacle = snapshot.copy_refusal and _COPY_REFUSALS[snapshot.copy_refusal]
         if not obstacle and (
             recovery.redelivery == "Requeue"
@@ -59,10 +59,8 @@ class ClaimHistory:
             self._requeued_at = snapshot.now
             return Redelivery(requeue=True, takeable=True)
         if obstacle and waited and not library:
-            message = (
-                f"No worker claims {entries(snapshot.released)} released on {printable(stream)}. {obstacle}"
-            )
-            return Redelivery(held=Problem(obstacle.reason, message))
+            unclaimed = f"No worker claims {entries(snapshot.released)} released on {printable(stream)}."
+            return Redelivery(held=Problem(obstacle.reason, f"{unclaimed} {obstacle}"))
         return Redelivery(takeable=library or snapshot.now - self._claimed_at < MEMORY)
 
     def _observe(self, snapshot: GroupSnapshot, worker_ready: bool) -> None:

@@ -14,11 +14,8 @@ class RetentionRule(NamedTuple):
 
     @classmethod
     def of(cls, retention: Retention | None) -> Self:
-        if retention is None:
-            return cls()
-        return cls(
-            retention.trim_above_length, retention.trim_after.seconds if retention.trim_after else None
-        )
+        length, age = (retention.trim_above_length, retention.trim_after) if retention else (None, None)
+        return cls(length, age.seconds if age else None)
 
 
 KEEP_ALL = RetentionRule()

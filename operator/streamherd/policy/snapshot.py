@@ -103,8 +103,9 @@ class GroupSnapshot:
         return not (self.pending or self.counted or self.holding or self.notes or self.scheduled)
 
     @property
-    def has_library_worker(self) -> bool:
-        return any(lease.expires > self.now for lease in self.leases.values())
+    def leased(self) -> list[bytes]:
+        """The library workers that are alive."""
+        return [name for name, lease in self.leases.items() if lease.expires > self.now]
 
 
 def merged_consumers(snapshots: Iterable[GroupSnapshot]) -> list[Consumer]:

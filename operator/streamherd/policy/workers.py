@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Set
 from streamherd.api.problem import Problem, Reason
 from streamherd.api.text import counted, printable
 from streamherd.policy.pods import Pod, WorkerState, longest_running, pod_name_of
+from streamherd.policy.scaling import Decision
 from streamherd.policy.snapshot import GroupSnapshot
 
 _TROUBLES = (
@@ -15,6 +16,12 @@ _TROUBLES = (
 
 def ordinals_in(state: WorkerState, pods: Mapping[str, Pod], now: float) -> set[int]:
     return {pod.ordinal for pod in pods.values() if pod.state(now) is state}
+
+
+def leaving(pods: Mapping[str, Pod], size: Decision) -> list[str]:
+    """With the deleted ones: a process that was still starting then has missed its SIGTERM."""
+    staying = size.replicas if size.draining_from is None else size.draining_from
+    return [pod.name for pod in pods.values() if pod.ordinal >= staying or pod.deletion_deadline]
 
 
 def unreadiness(pods: Mapping[str, Pod], replicas: int, *, rolling_out: bool, now: float) -> Problem | None:
@@ -63,9 +70,7 @@ def foreign_names(
 ) -> Problem | None:
     """Our workers have run for a while, yet only other names have read since they started."""
     age = longest_running(pods.values(), now)
-    consumers = [
-        consumer for snapshot in snapshots for consumer in snapshot.consumers if consumer.silent_for < age
-    ]
+    consumers = [each for snapshot in snapshots for each in snapshot.consumers if each.silent_for < age]
     if age < 5 or any(pod_name_of(consumer.name, resource) for consumer in consumers):
         return None
     for consumer in consumers:

@@ -124,17 +124,10 @@ class Group:
         return "existed" if outcome == b"existed" else "created" if outcome == b"created" else "ambiguous"
 
     async def release(self, order: Release, resume_from: bytes = b"-") -> ReleasedPage:
-        count, cursor, spared = await self.run_script(
-            "release",
-            order.consumer,
-            resume_from,
-            milliseconds(order.delivered_by),
-            milliseconds(order.alive_after),
-            order.cause.blame.value,
-            order.cause.letter_reason,
-            order.process,
-        )
-        return ReleasedPage(count, cursor, bool(spared))
+        moments = milliseconds(order.delivered_by), milliseconds(order.alive_after)
+        why = order.cause.blame.value, order.cause.letter_reason
+        page = await self.run_script("release", order.consumer, resume_from, *moments, *why, order.process)
+        return ReleasedPage(page[0], page[1], bool(page[2]))
 
     async def release_all(self, order: Release) -> int:
         released, cursor = 0, b"-"
@@ -201,9 +194,8 @@ class Group:
 
     async def scan(self, ack_timeout: float = math.inf) -> Scanned:
         """The next step of the round over all pending entries. Call `dead_letter` afterwards."""
-        more, overdue = await self.run_script(
-            "scan", "" if math.isinf(ack_timeout) else milliseconds(ack_timeout)
-        )
+        limit = "" if math.isinf(ack_timeout) else milliseconds(ack_timeout)
+        more, overdue = await self.run_script("scan", limit)
         return Scanned(bool(more), overdue)
 
     async def delete_consumers(self, names: Iterable[bytes]) -> list[bytes]:

@@ -40,30 +40,22 @@ class IdleGroup:
 async def changed(client: Client, groups: Sequence[IdleGroup]) -> list[IdleGroup]:
     """Renew the ownership of all, and return those that need a full look."""
     batches = _batches(groups, by_slot=isinstance(client, RedisCluster))
-    poll, lifetime = script("idle_poll"), round(ownership.LIFETIME * 1000)
-    calls: list[tuple[list[bytes], list[Argument]]] = [
-        (
-            list(chain.from_iterable(group.keys for group in batch)),
-            [lifetime, *chain.from_iterable(group.arguments for group in batch)],
-        )
-        for batch in batches
-    ]
-    pipeline = client.pipeline(transaction=False)
-    for keys, arguments in calls:
+    poll, pipeline = script("idle_poll"), client.pipeline(transaction=False)
+    for keys, arguments in map(_call, batches):
         pipeline.execute_command("EVALSHA", poll.sha, len(keys), *keys, *arguments)
-    replies = await pipeline.execute(raise_on_error=False)
-
     found: list[IdleGroup] = []
-    for batch, (keys, arguments), reply in zip(batches, calls, replies, strict=True):
+    for batch, reply in zip(batches, await pipeline.execute(raise_on_error=False), strict=True):
         if isinstance(reply, NoScriptError):
+            keys, arguments = _call(batch)
             reply = await poll(client, keys, *arguments)
-        if isinstance(reply, Exception):
-            found += batch
-        else:
-            found += [
-                group for group, line in zip(batch, reply.split(b"\n"), strict=True) if line != group.line
-            ]
+        lines = [None] * len(batch) if isinstance(reply, Exception) else reply.split(b"\n")
+        found += [group for group, line in zip(batch, lines, strict=True) if line != group.line]
     return found
+
+
+def _call(batch: Sequence[IdleGroup]) -> tuple[list[bytes], list[Argument]]:
+    keys = list(chain.from_iterable(group.keys for group in batch))
+    return keys, [round(ownership.LIFETIME * 1000), *chain.from_iterable(group.arguments for group in batch)]
 
 
 def _batches(groups: Sequence[IdleGroup], *, by_slot: bool) -> list[Sequence[IdleGroup]]:

@@ -36,12 +36,7 @@ async def _figures(group: Group, snapshot: GroupSnapshot, thorough: bool) -> wir
 async def snapshot(groups: Sequence[Group], question: wire.SnapshotQuestion) -> wire.Snapshot:
     snapshots = [await group.observe() for group in groups]
     consumers = sorted(merged_consumers(snapshots), key=lambda each: (-each.pending, each.silent_for))
-    leased = {
-        name
-        for snapshot in snapshots
-        for name, lease in snapshot.leases.items()
-        if lease.expires > snapshot.now
-    }
+    leased = {name for each in snapshots for name in each.leased}
     also = set(question.also)
     return wire.Snapshot(
         now=snapshots[0].now,
@@ -69,10 +64,8 @@ async def snapshot(groups: Sequence[Group], question: wire.SnapshotQuestion) -> 
 
 async def server_risks(groups: Sequence[Group], _: wire.Question) -> wire.Durability:
     info = await durability.server_info(groups[0])
-    risks = [
-        wire.Risk(reason=reason, message=cause, remedy=remedy)
-        for reason, (cause, remedy) in durability.risks(info).items()
-    ]
+    found = durability.risks(info).items()
+    risks = [wire.Risk(reason=reason, message=cause, remedy=remedy) for reason, (cause, remedy) in found]
     return wire.Durability(known="aof_enabled" in info, risks=risks)
 
 

@@ -33,16 +33,21 @@ def decoder_for(annotation: Any, json_field: str | bytes | None) -> Decoder | No
     return with_body
 
 
-def required_field(message: Message[Any], name: bytes) -> bytes:
-    try:
-        return message.fields[name]
-    except KeyError:
-        raise InvalidEntry(f"the entry has no field named {printable(name)}") from None
+def field_reader(name: str | bytes) -> Decoder:
+    key = as_bytes(name)
+
+    def read(message: Message[Any]) -> bytes:
+        try:
+            return message.fields[key]
+        except KeyError:
+            raise InvalidEntry(f"the entry has no field named {printable(key)}") from None
+
+    return read
 
 
 def _body_decoder(annotation: Any, json_field: str | bytes | None) -> Decoder:
     if json_field is not None:
-        return _from_json(TypeAdapter(annotation), as_bytes(json_field))
+        return _validating(TypeAdapter(annotation).validator.validate_json, field_reader(json_field))
     if annotation in (*_RAW_FIELDS, Any):
         return attrgetter("fields")
     bare = get_args(annotation)[0] if get_origin(annotation) is Annotated else annotation
@@ -52,43 +57,28 @@ def _body_decoder(annotation: Any, json_field: str | bytes | None) -> Decoder:
             f"An entry is a set of fields, and can never be {annotation!r}. Annotate the handler with "
             "Message or a model, name a json_field, or use batch_handler for a list of entries."
         )
-    return _from_fields(TypeAdapter(annotation))
+    return _validating(TypeAdapter(annotation).validator.validate_python, _as_text)
 
 
-def _from_json(adapter: TypeAdapter[Any], name: bytes) -> Decoder:
-    validate = adapter.validator.validate_json
-
+def _validating(validate: Callable[[Any], Any], extract: Decoder) -> Decoder:
     def decode(message: Message[Any]) -> Any:
         try:
-            return validate(required_field(message, name))
+            return validate(extract(message))
         except ValidationError as error:
-            raise _invalid(error) from None
+            # Without the values, which do not belong in a log.
+            problems = error.errors(include_url=False, include_input=False)[:_ERRORS_SHOWN]
+            lines = (f"{'.'.join(map(str, each['loc'])) or 'entry'}: {each['msg']}" for each in problems)
+            raise InvalidEntry("; ".join(lines)) from None
 
     return decode
 
 
-def _from_fields(adapter: TypeAdapter[Any]) -> Decoder:
-    validate = adapter.validator.validate_python
-
-    def decode(message: Message[Any]) -> Any:
-        # Literals, enums and decimals accept text but not bytes. A bytes field gets its text encoded back.
-        fields: dict[str, str | bytes] = {}
-        for name, value in message.fields.items():
-            try:
-                fields[name.decode()] = value.decode()
-            except UnicodeDecodeError:
-                fields[name.decode(errors="backslashreplace")] = value
+def _as_text(message: Message[Any]) -> dict[str, str | bytes]:
+    """Literals, enums and decimals accept text but not bytes. A bytes field gets its text encoded back."""
+    fields: dict[str, str | bytes] = {}
+    for name, value in message.fields.items():
         try:
-            return validate(fields)
-        except ValidationError as error:
-            raise _invalid(error) from None
-
-    return decode
-
-
-def _invalid(error: ValidationError) -> InvalidEntry:
-    """Without the values, which do not belong in a log."""
-    problems = error.errors(include_url=False, include_input=False)[:_ERRORS_SHOWN]
-    return InvalidEntry(
-        "; ".join(f"{'.'.join(map(str, each['loc'])) or 'entry'}: {each['msg']}" for each in problems)
-    )
+            fields[name.decode()] = value.decode()
+        except UnicodeDecodeError:
+            fields[name.decode(errors="backslashreplace")] = value
+    return fields

@@ -10,7 +10,7 @@ from streamherd.api.text import as_bytes
 from streamherd.engine.front_end import Entry
 from streamherd.policy.blame import Failure
 from streamherd.worker.arguments import count
-from streamherd.worker.decoding import decoder_for, required_field
+from streamherd.worker.decoding import decoder_for, field_reader
 from streamherd.worker.failures import HandlerTimeout, InvalidEntry, failure_of
 from streamherd.worker.message import Message
 
@@ -46,10 +46,11 @@ class Handler:
         self.batch_size = 1 if batch_size is None else count("size", batch_size, 1, MAX_BATCH)
         self.concurrency = count("concurrency", options.get("concurrency", 1), 1, MAX_CONCURRENCY)
         self.max_prefetch = count("max_prefetch", options.get("max_prefetch", 2000), 0, 100_000)
-        timeout, self._key = options.get("timeout"), options.get("idempotency_key")
+        timeout, key = options.get("timeout"), options.get("idempotency_key")
         self.timeout = None if timeout is None else seconds("timeout", timeout)
         ttl = seconds("idempotency_ttl", options.get("idempotency_ttl", "24h"))
-        self.idempotency_ttl = None if self._key is None else ttl
+        self.idempotency_ttl = None if key is None else ttl
+        self._key_of = key if callable(key) else field_reader(key or "")
 
         annotation = _annotation_of(function)
         bodies = (function, type(function).__call__)
@@ -62,9 +63,7 @@ class Handler:
 
     def identify(self, entry: Message) -> None:
         try:
-            key = (
-                self._key(entry) if callable(self._key) else required_field(entry, as_bytes(self._key or ""))
-            )
+            key = self._key_of(entry)
             key = str(key) if isinstance(key, int) else key
             # All the entries without a key would pass for one another's duplicates.
             if not key or not isinstance(key, str | bytes):

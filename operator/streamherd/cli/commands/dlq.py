@@ -13,7 +13,7 @@ from streamherd.api.resource import StreamConsumerGroup
 from streamherd.api.spec import Recovery
 from streamherd.api.text import counted, lasting, printable
 from streamherd.cli import display
-from streamherd.cli.commands.dlq_selection import Selection, missing_letters, selected
+from streamherd.cli.commands.dlq_choice import Choice, chosen, missing_letters
 from streamherd.cli.display import STRUCTURED, Line, emit, note
 from streamherd.cli.exits import CommandError, Exit
 from streamherd.cli.target import Target
@@ -69,31 +69,27 @@ def _document(letter: Letter) -> dict[str, Any]:
     return document | {"fieldsBase64": [list(map(base64.b64encode, field)) for field in letter.fields]}
 
 
-async def _read(selection: Selection, **changes: Any) -> list[Letter]:
-    return [
-        letter async for page in selection.pages("letters", "Reading", **changes) for letter in page.letters
-    ]
+async def _read(choice: Choice, **changes: Any) -> list[Letter]:
+    return [letter async for page in choice.pages("letters", "Reading", **changes) for letter in page.letters]
 
 
-def _nothing(selection: Selection) -> str:
-    return (
-        f"None of {_letters(selection.total)} matches." if selection.total else "There are no dead letters."
-    )
+def _nothing(choice: Choice) -> str:
+    return f"None of {_letters(choice.total)} matches." if choice.total else "There are no dead letters."
 
 
 async def list_letters(target: Target, output: str | None, **filters: Any) -> None:
-    async with selected(target, **filters) as selection:
-        letters = await _read(selection, newest_first=True, preview=output not in STRUCTURED)
-    full = len(letters) == selection.question.limit and len(letters) < selection.total
+    async with chosen(target, **filters) as choice:
+        letters = await _read(choice, newest_first=True, preview=output not in STRUCTURED)
+    full = len(letters) == choice.question.limit and len(letters) < choice.total
     if output in STRUCTURED:
         emit({"items": [_document(letter) for letter in letters], "complete": not full}, output)
     elif not letters:
-        note(_nothing(selection))
+        note(_nothing(choice))
     else:
         rows = [
             (
                 letter.id,
-                lasting(max(selection.now - id_time(letter.id), 0)),
+                lasting(max(choice.now - id_time(letter.id), 0)),
                 letter.facts.get("reason"),
                 letter.facts.get("attempts"),
                 *([letter.facts.get("source"), letter.facts.get("consumer")] if output == "wide" else []),
@@ -107,7 +103,7 @@ async def list_letters(target: Target, output: str | None, **filters: Any) -> No
             display.table(["ID", "AGE", "REASON", "ATTEMPTS", *wide, "ERROR", "FIELDS"], rows), output
         )
     if full:
-        note(f"Showing the newest {len(letters):,}; the stream has {selection.total:,}. --limit 0 shows all.")
+        note(f"Showing the newest {len(letters):,}; the stream has {choice.total:,}. --limit 0 shows all.")
 
 
 def _described(letter: Letter) -> list[Line]:
@@ -137,30 +133,30 @@ def _described(letter: Letter) -> list[Line]:
 
 
 async def show(target: Target, output: str | None, ids: tuple[str, ...]) -> None:
-    async with selected(target, ids) as selection:
-        if not selection.question.filter.ids:
+    async with chosen(target, ids) as choice:
+        if not choice.question.filter.ids:
             raise click.UsageError("Give the id of a dead letter, from `dlq list`.")
-        letters = await _read(selection)
+        letters = await _read(choice)
     if letters and output in STRUCTURED:
         documents = [_document(letter) for letter in letters]
-        emit(documents[0] if len(selection.question.filter.ids) == 1 else {"items": documents}, output)
+        emit(documents[0] if len(choice.question.filter.ids) == 1 else {"items": documents}, output)
     elif letters:
         display.show([line for letter in letters for line in _described(letter)][:-1], output)
-    if problem := missing_letters(selection, len(letters)):
+    if problem := missing_letters(choice, len(letters)):
         raise problem
 
 
 async def export(target: Target, **filters: Any) -> None:
     count = 0
     async with (
-        selected(target, **filters) as selection,
-        aclosing(selection.pages("letters", "Exporting")) as pages,
+        chosen(target, **filters) as choice,
+        aclosing(choice.pages("letters", "Exporting")) as pages,
     ):
         async for page in pages:
             sys.stdout.writelines(display.to_json(_document(letter)) + "\n" for letter in page.letters)
             count += page.matched
     note(f"Exported {_letters(count)}.")
-    if problem := missing_letters(selection, count):
+    if problem := missing_letters(choice, count):
         raise problem
 
 
@@ -181,11 +177,11 @@ async def replay(
 ) -> int:
     outcomes: Counter[str] = Counter()
     refused: list[tuple[str, str]] = []
-    async with selected(target, **filters) as selection:
-        resource = selection.group_client.resource
+    async with chosen(target, **filters) as choice:
+        resource = choice.source.resource
         copies = "Always" if allow_duplicates else (resource.spec.recovery if resource else Recovery()).copies
         try:
-            async for page in selection.pages("replay", "Replaying", dry_run=dry_run, copies=copies):
+            async for page in choice.pages("replay", "Replaying", dry_run=dry_run, copies=copies):
                 outcomes.update(page.outcomes)
                 refused += page.refused
         except BaseException:
@@ -200,7 +196,7 @@ async def replay(
         kept = [{"id": letter_id, "reason": fate} for letter_id, fate in refused]
         emit({"dryRun": dry_run, "replayed": replayed, "outcomes": outcomes, "refused": kept}, output)
     elif not outcomes:
-        note(_nothing(selection))
+        note(_nothing(choice))
     else:
         how = ", ".join(f"{outcomes[fate]:,} {words}" for fate, words in _FATES.items() if outcomes[fate])
         lines = [
@@ -214,36 +210,32 @@ async def replay(
         display.show(lines)
         if resource and replayed and (hint := _when_workers_get_them(resource, outcomes["Released"])):
             note(hint)
-    if problem := missing_letters(selection, outcomes.total()):
+    if problem := missing_letters(choice, outcomes.total()):
         raise problem
     return Exit.NEEDS_ATTENTION if refused else 0
 
 
-async def _purge(selection: Selection, dry_run: bool) -> int:
-    pages = selection.pages("purge", "Counting" if dry_run else "Purging", dry_run=dry_run)
+async def _purge(choice: Choice, dry_run: bool) -> int:
+    pages = choice.pages("purge", "Counting" if dry_run else "Purging", dry_run=dry_run)
     return sum([page.matched async for page in pages])
 
 
 async def purge(target: Target, dry_run: bool, yes: bool, output: str | None, **filters: Any) -> None:
-    async with selected(target, **filters) as selection:
-        count = await _purge(selection, dry_run or not yes)
+    async with chosen(target, **filters) as choice:
+        count = await _purge(choice, dry_run or not yes)
         if count and not (dry_run or yes):
-            resource = selection.group_client.resource
+            resource = choice.source.resource
             name = (
-                f"{resource.metadata.namespace}/{resource.metadata.name}"
-                if resource
-                else selection.group_client.name
+                f"{resource.metadata.namespace}/{resource.metadata.name}" if resource else choice.source.name
             )
-            if not display.confirm(
-                f"Delete {count:,} of the {_letters(selection.total)} of {name} for good?"
-            ):
+            if not display.confirm(f"Delete {count:,} of the {_letters(choice.total)} of {name} for good?"):
                 raise CommandError("Nothing was deleted. To purge without being asked, add --yes.")
-            count = await _purge(selection, False)
+            count = await _purge(choice, False)
     if output in STRUCTURED:
         emit({"dryRun": dry_run, "purged": count}, output)
     elif count:
         display.show([Line(f"{'Would delete' if dry_run else 'Deleted'} {_letters(count)}.")])
     else:
-        note(_nothing(selection))
-    if problem := missing_letters(selection, count):
+        note(_nothing(choice))
+    if problem := missing_letters(choice, count):
         raise problem

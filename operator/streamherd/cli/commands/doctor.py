@@ -33,9 +33,9 @@ _MARKS = {
 _AT_ONCE = 4
 
 
-async def _facts(group_client: GroupClient) -> tuple[Snapshot, Durability]:
-    seen = await group_client.ask("snapshot", SnapshotQuestion(thorough=True), Snapshot)
-    return seen, await group_client.ask("durability", Question(), Durability)
+async def _facts(source: GroupClient) -> tuple[Snapshot, Durability]:
+    seen = await source.ask("snapshot", SnapshotQuestion(thorough=True), Snapshot)
+    return seen, await source.ask("durability", Question(), Durability)
 
 
 async def _bare(target: Target, url: str, silent_after: float) -> Reports:

@@ -19,10 +19,10 @@ _STATES = {
 }
 
 
-async def _entries(group_client: GroupClient, question: PendingQuestion) -> list[PendingEntry]:
+async def _entries(source: GroupClient, question: PendingQuestion) -> list[PendingEntry]:
     entries: list[PendingEntry] = []
     while True:
-        page = await group_client.ask("pending", question, PendingPage)
+        page = await source.ask("pending", question, PendingPage)
         entries += page.entries
         left = question.limit and question.limit - len(page.entries)
         if page.resume_after is None or left == 0:
@@ -49,14 +49,14 @@ async def pending(
 ) -> None:
     name = None if consumer is None else os.fsencode(consumer)
     found: list[tuple[bytes, PendingEntry]] = []
-    async with opened(target) as group_client:
-        seen = await group_client.ask("snapshot", SnapshotQuestion(consumers=_HOLDERS_SHOWN), Snapshot)
-        for stream in group_client.streams:
+    async with opened(target) as source:
+        seen = await source.ask("snapshot", SnapshotQuestion(consumers=_HOLDERS_SHOWN), Snapshot)
+        for stream in source.streams:
             # One more than is shown tells whether there are more.
             question = PendingQuestion(
                 stream=stream, consumer=name, held_for=held_for, limit=(limit and limit + 1) or None
             )
-            found += [(stream, entry) for entry in await _entries(group_client, question)]
+            found += [(stream, entry) for entry in await _entries(source, question)]
     found.sort(key=lambda pair: int(pair[1].id.partition("-")[0]))
     shown = found[: limit or None]
     filtered = name is not None or held_for > 0

@@ -18,6 +18,7 @@ from streamherd.policy.pods import pod_name_of
 History = deque[Status]
 
 _EVENTS_SHOWN = 5
+_COLUMNS = "NAMESPACE NAME STATE WORKERS BACKLOG OLDEST PENDING DEAD IN/S OUT/S"
 _TRENDS: dict[str, Callable[[Status], float | None]] = {
     "Backlog": lambda status: status.backlog,
     "Pending": lambda status: status.pending,
@@ -78,18 +79,7 @@ def summary(group: StreamConsumerGroup) -> dict[str, Any]:
 def fleet(
     groups: list[StreamConsumerGroup], with_namespace: bool, histories: Mapping[str, History] | None = None
 ) -> list[Line]:
-    headers = [
-        "NAMESPACE",
-        "NAME",
-        "STATE",
-        "WORKERS",
-        "BACKLOG",
-        "OLDEST",
-        "PENDING",
-        "DEAD",
-        "IN/S",
-        "OUT/S",
-    ]
+    headers = _COLUMNS.split()
     rows = []
     for group in groups:
         status = group.status
@@ -201,25 +191,17 @@ def _alarms(details: GroupDetails) -> list[Line]:
 def _flow(status: Status) -> list[Line]:
     if status.backlog is None:
         return []
-    oldest = (
-        f", the oldest for {lasting(status.oldest_waiting_seconds)}" if status.oldest_waiting_seconds else ""
-    )
+    age, rates = status.oldest_waiting_seconds, status.rates
     later = [(status.retrying, "waiting for a retry"), (status.delayed, "delayed")]
-    rates = status.rates
     per_worker = f", {_figure(rates.per_worker)}/s for one busy worker" if rates and rates.per_worker else ""
-    flow = (
-        f"{_figure(rates.arrivals)}/s in, {_figure(rates.completions)}/s out{per_worker}" if rates else None
-    )
-    return labelled(
-        [
-            ("Backlog", f"{status.backlog:,} waiting{oldest}"),
-            (
-                "Pending",
-                f"{cell(status.pending)} with workers" + "".join(f", {n:,} {what}" for n, what in later if n),
-            ),
-            ("Rates", flow),
-        ]
-    )
+    flow = f"{_figure(rates.arrivals)}/s in, {_figure(rates.completions)}/s out{per_worker}" if rates else ""
+    waiting = "".join(f", {count:,} {what}" for count, what in later if count)
+    facts = {
+        "Backlog": f"{status.backlog:,} waiting" + (f", the oldest for {lasting(age)}" if age else ""),
+        "Pending": f"{cell(status.pending)} with workers{waiting}",
+        "Rates": flow,
+    }
+    return labelled(facts.items())
 
 
 def _trends(history: History, width: int) -> list[Line]:
@@ -234,11 +216,9 @@ def _trends(history: History, width: int) -> list[Line]:
 
 def detail(details: GroupDetails, now: float, history: History | None = None, width: int = 0) -> list[Line]:
     group, live = details.group, details.live
-    name, spec, status = group.metadata.name, group.spec, group.status
-    limits = (
-        spec.autoscaling
-        and f" (autoscaling {spec.autoscaling.min_replicas} to {spec.autoscaling.max_replicas})"
-    )
+    namespace, name, spec, status = group.metadata.namespace, group.metadata.name, group.spec, group.status
+    scaling = spec.autoscaling
+    limits = f" (autoscaling {scaling.min_replicas} to {scaling.max_replicas})" if scaling else ""
     dead = live.dead_letters if live else status.dead_letters
     released = sum(stream.released for stream in live.streams) if live else 0
     totals = status.totals.model_dump(by_alias=False) if status.totals else {}
@@ -246,39 +226,24 @@ def detail(details: GroupDetails, now: float, history: History | None = None, wi
     stale = details.trouble and details.trouble.reason == Reason.OPERATOR_UNREACHABLE and status.conditions
     state = f"{_state(group)}, when last seen" if stale else _state(group)
     colour = "green" if is_well(group) and not stale else "red"
+    size = {
+        "Group": f"{spec.group} on {', '.join(stream.name for stream in spec.streams)}",
+        "Workers": f"{status.ready_replicas} of {status.desired_replicas} ready{limits}",
+        "Why this size": status.scaling_reason,
+    }
+    recovered = {
+        "Released": f"{entries(released)} to be claimed or requeued" if released else None,
+        "Dead letters": cell(dead) + (f" (kubectl scg dlq list {name} -n {namespace})" if dead else ""),
+        "So far": ", ".join(f"{count:,} {what.replace('_', ' ')}" for what, count in totals.items() if count),
+        "Last recovery": f"{_ago(recovery.time, now)} ago: {recovery.message}" if recovery else None,
+    }
     return [
-        Line(f"{group.metadata.namespace}/{name}: {state}", f"bold {colour}"),
+        Line(f"{namespace}/{name}: {state}", f"bold {colour}"),
         *_alarms(details),
         Line(),
-        *labelled(
-            [
-                ("Group", f"{spec.group} on {', '.join(stream.name for stream in spec.streams)}"),
-                ("Workers", f"{status.ready_replicas} of {status.desired_replicas} ready{limits or ''}"),
-                ("Why this size", status.scaling_reason),
-            ]
-        ),
+        *labelled(size.items()),
         *(_trends(history, width) if history else _flow(status)),
-        *labelled(
-            [
-                ("Released", f"{entries(released)} to be claimed or requeued" if released else None),
-                (
-                    "Dead letters",
-                    f"{dead:,} (kubectl scg dlq list {name} -n {group.metadata.namespace})"
-                    if dead
-                    else cell(dead),
-                ),
-                (
-                    "So far",
-                    ", ".join(
-                        f"{count:,} {what.replace('_', ' ')}" for what, count in totals.items() if count
-                    ),
-                ),
-                (
-                    "Last recovery",
-                    f"{_ago(recovery.time, now)} ago: {recovery.message}" if recovery else None,
-                ),
-            ]
-        ),
+        *labelled(recovered.items()),
         *_worker_table(details),
     ]
 

@@ -38,11 +38,10 @@ class Ownership:
         if snapshot.kind not in ("stream", "none"):
             holds = f"The key {stream} holds a {printable(snapshot.kind)}, not a stream."
             return Problem(Reason.WRONG_KEY_TYPE, f"{holds} Mend the name, or delete the key.")
-        vacant_for = min(time.monotonic() - self._vacant_since, seen.in_touch_for)
-        waits = self._refused and not self.known
-        if refusal := ownership.refusal(
-            self._me, snapshot.owner, seen.stream.name, vacant_for if waits else None
-        ):
+        vacant_for = None
+        if self._refused and not self.known:
+            vacant_for = min(time.monotonic() - self._vacant_since, seen.in_touch_for)
+        if refusal := ownership.refusal(self._me, snapshot.owner, seen.stream.name, vacant_for):
             return refusal
         if snapshot.cursor is None and snapshot.length and seen.spec.start_from is None and not self.known:
             return Problem(

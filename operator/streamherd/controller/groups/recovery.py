@@ -114,9 +114,8 @@ class StreamRecovery:
         plan = self._decide(seen) if at_stake else plan
         self._overdue -= at_stake
         confirmed = {consumer for consumer in at_stake if pod_name_of(consumer, resource) in (None, *pods)}
-        releases = [
-            each for each in plan.releases if each.consumer not in holding or each.consumer in confirmed
-        ]
+        unconfirmed = holding - confirmed
+        releases = [order for order in plan.releases if order.consumer not in unconfirmed]
         return RecoveryPlan(releases, [name for name in plan.deletions if name in confirmed]), pods != unread
 
     async def _read_pod(self, name: str) -> None:

@@ -67,9 +67,8 @@ class ResourceGroups:
             self.groups = groups_of(spec, self._shared.client)
             server = hashlib.sha256(str(resolved.endpoint).encode()).hexdigest()[:12]
             kept = self._states if server == self.server else {}
-            self._states = {
-                each.name: kept.get(each.name) or self._new_state(known=False) for each in spec.streams
-            }
+            names = (stream.name for stream in spec.streams)
+            self._states = {name: kept.get(name) or self._new_state(known=False) for name in names}
             self._spec, self.server = spec, server
         return resolved
 
@@ -102,9 +101,8 @@ class ResourceGroups:
         try:
             async with asyncio.timeout_at(deadline):
                 result += warning("RedisNotDurable", await self._shared.durability(self.groups[0]))
-                return (
-                    result + await carry_out(trim, suspended=suspended) + self._dead_letter_retention.report()
-                )
+                result += await carry_out(trim, suspended=suspended)
+                return result + self._dead_letter_retention.report()
         except REDIS_ERRORS as error:
             return result + Result(explain(error))
 
@@ -130,9 +128,8 @@ class ResourceGroups:
         me, snapshots = bytes(self.me), [stream.snapshot for stream in streams]
         if not self._shared or not all(each.owner == me and each.is_idle for each in snapshots):
             return False
-        self._idle = [
-            IdleGroup.of(group.keys, me, each) for group, each in zip(self.groups, snapshots, strict=True)
-        ]
+        pairs = zip(self.groups, snapshots, strict=True)
+        self._idle = [IdleGroup.of(group.keys, me, snapshot) for group, snapshot in pairs]
         self._shared.watch(self._idle, wake)
         return True
 

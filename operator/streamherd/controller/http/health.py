@@ -1,4 +1,4 @@
-"""Whether the operator is making progress, judged by the beats of its loops."""
+"""Whether the operator is making progress, judged by whether its loops turn."""
 
 import time
 from collections import Counter
@@ -16,11 +16,11 @@ class Health:
     """Failed passes, by `redis`, `kubernetes` or `internal`."""
     _deadlines: dict[str, float] = field(default_factory=dict)
 
-    def beat(self, loop: str, *, within: float) -> None:
-        """The loop promises its next beat within so many seconds."""
+    def expect(self, loop: str, *, within: float) -> None:
+        """The loop promises to call again, or to be done, within so many seconds."""
         self._deadlines[loop] = time.monotonic() + within
 
-    def rest(self, loop: str) -> None:
+    def done(self, loop: str) -> None:
         self._deadlines.pop(loop, None)
 
     def stuck(self) -> list[str]:

@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from importlib.metadata import version
 
 from prometheus_client import CollectorRegistry, ProcessCollector
@@ -14,18 +15,30 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
-from streamherd.api.status import Totals
+from streamherd.api.spec import Spec
+from streamherd.api.status import Status, Totals
 from streamherd.api.text import printable
 from streamherd.controller.http.health import Health
-from streamherd.controller.http.report import Report
 from streamherd.kube.inventory import Key
-from streamherd.policy.snapshot import Consumer, merged_consumers
+from streamherd.policy.snapshot import Consumer, GroupSnapshot, merged_consumers
 
 BUSIEST_CONSUMERS = 10
 QUIET_AFTER = 60.0
 
 _GROUP = ("namespace", "scg")
 _ERROR_SOURCES = ("redis", "kubernetes", "internal")
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    """What the operator last saw of one resource."""
+
+    spec: Spec
+    status: Status
+    """As of the latest pass, which may be newer than what the API server has."""
+    snapshots: Mapping[str, GroupSnapshot]
+    """By stream name. Empty while Redis is out of reach."""
+
 
 _Gauges = Mapping[str, tuple[str, Callable[[Report], float | None]]]
 
@@ -100,9 +113,7 @@ def _totals(reports: Mapping[Key, Report]) -> Iterator[Metric]:
         name = total if total == "ghosts_deleted" else f"{total}_entries"
         family = CounterMetricFamily(f"streamherd_{name}", field.description or "", labels=_GROUP)
         for key, report in reports.items():
-            family.add_metric(
-                key, sum(snapshot.totals.get(total, 0) for snapshot in report.snapshots.values())
-            )
+            family.add_metric(key, sum(each.totals.get(total, 0) for each in report.snapshots.values()))
         yield family
 
 
@@ -159,8 +170,7 @@ def _operator(health: Health, groups: int) -> Iterator[Metric]:
 
 class _Collector(Collector):
     def __init__(self, reports: Mapping[Key, Report], health: Health) -> None:
-        self._reports = reports
-        self._health = health
+        self._reports, self._health = reports, health
 
     def collect(self) -> Iterator[Metric]:
         # A copy, since this runs in a thread. A standby's reports are left over from when it led.

@@ -8,31 +8,18 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from streamherd.api import access
 from streamherd.controller.http import metrics
-from streamherd.controller.http.admin import Admin, OpenGroups
+from streamherd.controller.http.admin import Admin
 from streamherd.controller.http.health import Health
-from streamherd.controller.http.report import Report
-from streamherd.kube.client import KubeClient
+from streamherd.controller.http.metrics import Report
 from streamherd.kube.inventory import Key
 
 
-async def serve(
-    port: int,
-    *,
-    reports: Mapping[Key, Report],
-    health: Health,
-    open_groups: OpenGroups,
-    api: KubeClient,
-    host: str | None = None,
-) -> None:
+async def serve(port: int, reports: Mapping[Key, Report], health: Health, admin: Admin) -> None:
     """Serve until cancelled."""
 
     async def alive(request: web.Request) -> web.Response:
-        stuck = health.stuck()
-        return (
-            web.Response(status=503, text=f"stuck: {', '.join(stuck)}\n")
-            if stuck
-            else web.Response(text="ok\n")
-        )
+        stuck = ", ".join(health.stuck())
+        return web.Response(status=503, text=f"stuck: {stuck}\n") if stuck else web.Response(text="ok\n")
 
     async def ready(request: web.Request) -> web.Response:
         return web.Response(text="ok\n") if health.ready else web.Response(status=503, text="starting\n")
@@ -52,11 +39,11 @@ async def serve(
     app.router.add_get("/healthz", alive)
     app.router.add_get("/readyz", ready)
     app.router.add_get("/metrics", scrape)
-    app.router.add_post(access.ROUTE, Admin(api, open_groups).handle)
+    app.router.add_post(access.ROUTE, admin.handle)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:
-        await web.TCPSite(runner, host, port).start()
+        await web.TCPSite(runner, port=port).start()
         await asyncio.Future()
     finally:
         await runner.cleanup()

@@ -132,20 +132,16 @@ class Endpoints:
         if secret is None or not secret.data.get(key):
             secret = await self._secrets.get((namespace, name), max_age=REFRESHED_AGE)
         if secret is None:
-            raise Problem(
-                Reason.SECRET_MISSING, f"There is no Secret {name} in the namespace {namespace}. Create it."
-            )
+            message = f"There is no Secret {name} in the namespace {namespace}. Create it."
+            raise Problem(Reason.SECRET_MISSING, message)
         if key not in secret.data:
-            raise Problem(
-                Reason.SECRET_MISSING, f"The Secret {name} has no key {key}. Add it, or mend the reference."
-            )
+            message = f"The Secret {name} has no key {key}. Add it, or mend the reference."
+            raise Problem(Reason.SECRET_MISSING, message)
         try:
             value = base64.b64decode(secret.data[key] or "").decode()
         except UnicodeDecodeError:
-            raise Problem(
-                Reason.SECRET_INVALID,
-                f"The key {key} of the Secret {name} is not text. Was it base64-encoded?",
-            ) from None
+            message = f"The key {key} of the Secret {name} is not text. Was it base64-encoded?"
+            raise Problem(Reason.SECRET_INVALID, message) from None
         if not value.strip():
             raise Problem(Reason.SECRET_INVALID, f"The key {key} of the Secret {name} is empty.")
         return value, secret.uid

@@ -42,9 +42,8 @@ def next_status(
     releases = [event.message for event in result.events if event.reason is Reason.RELEASED]
     recovery = LastRecovery(time=timestamp(now), message=releases[-1]) if releases else previous.last_recovery
     ready = len(workers.ordinals_in(WorkerState.READY, pods, now))
-    state = (
-        Reason.PAUSED if size.reason is Reason.PAUSED else Reason.RUNNING if size.replicas else Reason.IDLE
-    )
+    state = Reason.RUNNING if size.replicas else Reason.IDLE
+    fine = f"Redis answers, with {counted(min(ready, size.replicas), 'worker')} ready."
     seen_all, known = len(streams) == len(spec.streams), groups.known
     status = Status(
         observed_generation=resource.metadata.generation,
@@ -63,7 +62,7 @@ def next_status(
         conditions=conditions(
             previous.conditions,
             problem=result.problem,
-            otherwise=(state, f"Redis answers, with {counted(min(ready, size.replicas), 'worker')} ready."),
+            otherwise=(Reason.PAUSED if size.reason is Reason.PAUSED else state, fine),
             warnings=warnings,
             generation=resource.metadata.generation,
             now=now,

@@ -10,6 +10,9 @@ from streamherd.policy.scaling.throughput import Capacity
 _SETTLE = 5.0
 _MOVED = 1.25
 
+HOLDING = Size(1, Reason.HELD_ENTRIES, "One worker is kept for released entries that nobody has taken.")
+IDLE = Size(0, Reason.IDLE, "There is no work; one entry wakes the group.")
+
 
 class _Figure:
     """A rate as last told, until the truth has moved well away from it."""
@@ -104,11 +107,3 @@ class Messages:
     def at_minimum(autoscaling: Autoscaling) -> Size:
         least = autoscaling.min_replicas
         return Size(least, Reason.AT_MINIMUM, f"The load calls for fewer than minReplicas, which is {least}.")
-
-    @staticmethod
-    def holding() -> Size:
-        return Size(1, Reason.HELD_ENTRIES, "One worker is kept for released entries that nobody has taken.")
-
-    @staticmethod
-    def idle() -> Size:
-        return Size(0, Reason.IDLE, "There is no work; one entry wakes the group.")

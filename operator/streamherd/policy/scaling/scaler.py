@@ -7,7 +7,7 @@ from streamherd.api.spec import Autoscaling
 from streamherd.policy.scaling import demand
 from streamherd.policy.scaling.bottleneck import Bottleneck
 from streamherd.policy.scaling.flow import BUSY_RECHECK, Flow, Step
-from streamherd.policy.scaling.messages import Messages
+from streamherd.policy.scaling.messages import HOLDING, IDLE, Messages
 from streamherd.policy.scaling.pods import Pods
 from streamherd.policy.scaling.rates import Arrivals, Windows
 from streamherd.policy.scaling.shrinking import NOTICE, Delay, Departures
@@ -82,7 +82,7 @@ class Scaler:
     def _wanted(self, autoscaling: Autoscaling, load: Load) -> Size:
         step, capacity, arrivals = self._step, self._capacity, self._arrivals.rate
         if not (load.work or arrivals or (step and (step.arrived or step.completed))):
-            return self._messages.holding() if load.held else self._messages.idle()
+            return HOLDING if load.held else IDLE
         drain_time = autoscaling.target_drain_time.seconds
         if capacity is None:
             # Slow entries may share a worker, so the memory only ever lowers the size.

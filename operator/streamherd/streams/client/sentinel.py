@@ -3,6 +3,7 @@
 import asyncio
 import math
 import time
+from dataclasses import replace
 from typing import Any
 
 from redis.exceptions import ConnectionError as RedisConnectionError
@@ -29,20 +30,10 @@ class _Primary:
 
     def __init__(self, endpoint: Endpoint, sentinels: Sentinels) -> None:
         self._master = sentinels.master
+        login = replace(endpoint, username=sentinels.username, password=sentinels.password, db=0)
         self._sentinels: list[Any] = [
-            server_client(
-                Endpoint(
-                    host=address.host,
-                    port=address.port,
-                    username=sentinels.username,
-                    password=sentinels.password,
-                    tls=endpoint.tls,
-                    locator=endpoint.locator,
-                ),
-                max_connections=1,
-                socket_timeout=SENTINEL_TIMEOUT,
-            )
-            for address in sentinels.addresses
+            server_client(replace(login, host=host, port=port), 1, SENTINEL_TIMEOUT)
+            for host, port in sentinels.addresses
         ]
         self._address: Address | None = None
         self._heard_at = -math.inf

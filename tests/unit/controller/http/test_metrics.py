@@ -4,7 +4,7 @@ from streamherd.api.spec import Spec
 from streamherd.api.status import Status
 from streamherd.controller.http import metrics
 from streamherd.controller.http.health import Health
-from streamherd.controller.http.report import Report
+from streamherd.controller.http.metrics import Report
 from streamherd.policy.snapshot import Consumer, GroupSnapshot, Lease
 
 SPEC = {"redis": {"url": "redis://r"}, "streams": [{"name": "jobs"}], "group": "g", "template": {"spec": {}}}

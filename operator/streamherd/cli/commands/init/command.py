@@ -9,6 +9,7 @@ from streamherd.api.problem import Problem, Reason
 from streamherd.cli.commands.init.conversion import Conversion
 from streamherd.cli.commands.init.manifests import Manifest, Manifests, from_cluster, from_files, invalid
 from streamherd.cli.display import emit, note
+from streamherd.cli.exits import CommandError
 from streamherd.cli.target import Target
 
 
@@ -23,7 +24,7 @@ def _deployment(manifests: Manifests, target: Target) -> Manifest:
             f"No Deployment{f' named {target.name}' if target.name else ''} was found.{there}",
         )
     if len(chosen) > 1:
-        raise Problem(Reason.FAILED, f"Name one Deployment, and its namespace if need be: {listed}.")
+        raise CommandError(f"Name one Deployment, and its namespace if need be: {listed}.")
     return chosen[0]
 
 
@@ -36,7 +37,7 @@ async def init(
     name = new_name or deployment.metadata.name
     if len(name) > names.MAX_NAME_LENGTH or not re.fullmatch("[a-z0-9]([-a-z0-9]*[a-z0-9])?", name):
         rule = f"at most {names.MAX_NAME_LENGTH} lower-case letters, digits and hyphens"
-        raise Problem(Reason.FAILED, f"{name} cannot name a group, which takes {rule}. Give --name.")
+        raise CommandError(f"{name} cannot name a group, which takes {rule}. Give --name.")
     try:
         resource = Conversion(deployment, manifests, target, name, notes).resource(container)
     except ValidationError as error:

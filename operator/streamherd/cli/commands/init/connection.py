@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from streamherd.api.problem import Problem, Reason
 from streamherd.api.spec import SecretKey
 from streamherd.cli.commands.init.manifests import Json
 from streamherd.cli.commands.init.settings import Settings, Value
+from streamherd.cli.exits import CommandError
 from streamherd.streams.client.endpoint import REDIS_PORT, SENTINEL_PORT, Address, Endpoint
 
 _ON = ("true", "enable", "1", "yes", "on")
@@ -33,9 +33,8 @@ class NewSecret:
 def _plain(settings: Settings, key: str) -> str:
     value = settings.get(key, "")
     if isinstance(value, SecretKey):
-        raise Problem(
-            Reason.FAILED,
-            f"Redis's {key} is in the Secret {value.name}, which init does not read. Give --url.",
+        raise CommandError(
+            f"Redis's {key} is in the Secret {value.name}, which init does not read. Give --url."
         )
     return value
 
@@ -56,16 +55,12 @@ def _where(settings: Settings, topology: str, secret: NewSecret) -> Json:
     if isinstance(url, SecretKey):
         return {"urlFrom": url.model_dump()}
     if url and "$(" in url:
-        raise Problem(
-            Reason.FAILED, "The Redis URL is put together from variables that cannot be read. Give --url."
-        )
+        raise CommandError("The Redis URL is put together from variables that cannot be read. Give --url.")
     if url:
         Endpoint.from_url(url)
         return {"urlFrom": secret.reference("url", url)} if "@" in url else {"url": url}
     if not {"address", "host"} & settings.keys():
-        raise Problem(
-            Reason.FAILED, "No variable or KEDA trigger says where Redis is. Give --url redis://HOST:6379/0."
-        )
+        raise CommandError("No variable or KEDA trigger says where Redis is. Give --url redis://HOST:6379/0.")
     addresses = _addresses(settings, SENTINEL_PORT if topology == "sentinel" else REDIS_PORT)
     # KEDA keeps its tls switch in a Secret, where it is hardly ever there to say "disable".
     switches = (settings.get("enableTLS"), settings.get("tls"))

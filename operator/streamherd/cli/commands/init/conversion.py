@@ -6,13 +6,13 @@ from dataclasses import dataclass, field
 from pydantic import Field
 
 from streamherd.api import names
-from streamherd.api.problem import Problem, Reason
 from streamherd.api.spec import SecretKey, Spec
 from streamherd.cli.commands.init import settings as lookup
 from streamherd.cli.commands.init.connection import NewSecret, redis_spec
 from streamherd.cli.commands.init.manifests import Json, Manifest, Manifests, Shape
 from streamherd.cli.commands.init.settings import Container, Settings, Trigger, Value
 from streamherd.cli.commands.init.template import carried_over
+from streamherd.cli.exits import CommandError
 from streamherd.cli.target import Target
 
 _FLAGS = {"stream": "--stream", "consumerGroup": "--group"}
@@ -153,7 +153,7 @@ class Conversion:
             chosen = containers
         if len(chosen) != 1:
             listed = ", ".join(each.name for each in containers)
-            raise Problem(Reason.FAILED, f"Say with --container which one reads the streams: {listed}.")
+            raise CommandError(f"Say with --container which one reads the streams: {listed}.")
         for bundle in chosen[0].env_from or ():
             if bundle.secret_ref:
                 self.notes.append(
@@ -169,10 +169,9 @@ class Conversion:
             if len({trigger[key] for trigger in from_keda if key in trigger}) > 1 and not (
                 self.given.group if key == "consumerGroup" else self.given.url
             ):
-                raise Problem(
-                    Reason.FAILED,
+                raise CommandError(
                     f"KEDA's triggers differ in {key}, of which a resource has one. "
-                    f"Give {_FLAGS.get(key, '--url')}.",
+                    f"Give {_FLAGS.get(key, '--url')}."
                 )
         flags = {
             "url": self.given.url,
@@ -186,9 +185,8 @@ class Conversion:
             if key in known or key == "consumer" or (placed and key in _PLACE):
                 continue
             if len(candidates) > 1:
-                raise Problem(
-                    Reason.FAILED,
-                    f"{' and '.join(candidates)} could each be the {key}. Give {_FLAGS.get(key, '--url')}.",
+                raise CommandError(
+                    f"{' and '.join(candidates)} could each be the {key}. Give {_FLAGS.get(key, '--url')}."
                 )
             known[key] = variables[candidates[0]]
             self.notes.append(f"Took {key} from the variable {candidates[0]}.")
@@ -212,7 +210,7 @@ class Conversion:
     def _required(self, settings: Settings, key: str) -> str:
         value = settings.get(key)
         if not isinstance(value, str) or "$(" in value:
-            raise Problem(Reason.FAILED, f"No variable or KEDA trigger shows the {key}. Give {_FLAGS[key]}.")
+            raise CommandError(f"No variable or KEDA trigger shows the {key}. Give {_FLAGS[key]}.")
         return value
 
     def _autoscaling(self, manifest: Manifest, scaler: _Scaler, triggers: list[Settings]) -> Json:

@@ -10,7 +10,7 @@ import yaml
 from pydantic import ConfigDict, Field, ValidationError
 
 from streamherd.api.model import Model
-from streamherd.api.problem import Problem, Reason
+from streamherd.cli.exits import CommandError
 from streamherd.cli.target import Target
 from streamherd.kube.paths import AUTOSCALERS, DEPLOYMENTS, Kind
 
@@ -55,10 +55,10 @@ class Manifests:
         return next((each for each in self.of_kind(kind, namespace) if each.metadata.name == name), None)
 
 
-def invalid(what: str, error: ValidationError) -> Problem:
+def invalid(what: str, error: ValidationError) -> CommandError:
     """Values are not quoted: they may be passwords."""
     first = error.errors()[0]
-    return Problem(Reason.FAILED, f"{what}: {'.'.join(map(str, first['loc']))}: {first['msg']}.")
+    return CommandError(f"{what}: {'.'.join(map(str, first['loc']))}: {first['msg']}.")
 
 
 def _objects(document: Any, origin: str) -> Iterator[Manifest]:
@@ -99,13 +99,11 @@ def from_files(names: Sequence[str]) -> Manifests:
             except yaml.MarkedYAMLError as error:
                 line = error.problem_mark.line + 1 if error.problem_mark else "?"
                 hint = " If it is a Helm template, render it first." if b"{{" in content else ""
-                raise Problem(
-                    Reason.FAILED, f"{path}, line {line}, is not YAML: {error.problem}.{hint}"
-                ) from None
+                raise CommandError(f"{path}, line {line}, is not YAML: {error.problem}.{hint}") from None
             except yaml.YAMLError:
-                raise Problem(Reason.FAILED, f"{path} is not text in UTF-8 or UTF-16.") from None
+                raise CommandError(f"{path} is not text in UTF-8 or UTF-16.") from None
             except (OSError, ValueError) as error:
-                raise Problem(Reason.FAILED, f"{path} cannot be read: {error}") from None
+                raise CommandError(f"{path} cannot be read: {error}") from None
     return Manifests(items)
 
 

@@ -23,8 +23,8 @@ _LAST_SEQUENCE = 2**63
 
 
 @dataclass(frozen=True)
-class Selection:
-    group_client: GroupClient
+class Choice:
+    source: GroupClient
     question: LetterQuestion
     total: int
     """The length of the dead-letter stream when we began."""
@@ -40,7 +40,7 @@ class Selection:
             # Hidden until there is a second page, so that quick answers do not flicker.
             task = progress.add_task(doing, total=len(question.filter.ids) or self.total, visible=False)
             while True:
-                page = await self.group_client.ask(operation, question, LetterPage)
+                page = await self.source.ask(operation, question, LetterPage)
                 yield page
                 left = question.limit and question.limit - page.matched
                 if page.stopped_at is None or left == 0:
@@ -90,7 +90,7 @@ def _filter(
 
 
 @asynccontextmanager
-async def selected(
+async def chosen(
     target: Target,
     ids: tuple[str, ...],
     fields: tuple[str, ...] = (),
@@ -98,13 +98,13 @@ async def selected(
     until: str | None = None,
     limit: int = 0,
     **texts: str | None,
-) -> AsyncIterator[Selection]:
+) -> AsyncIterator[Choice]:
     given = [each for word in ids for each in word.replace(",", " ").split() or [word]]
     if target.name and _ID.fullmatch(target.name):
         given, target = [target.name, *given], replace(target, name=None)
     wanted = _filter(target, given, fields, texts)
-    async with opened(target) as group_client:
-        extent = await group_client.ask("letter-range", Question(), LetterRange)
+    async with opened(target) as source:
+        extent = await source.ask("letter-range", Question(), LetterRange)
         start = 0 if since is None else _moment(since, "--since", extent.now)
         end = None if until is None else _moment(until, "--until", extent.now)
         question = LetterQuestion(
@@ -114,12 +114,12 @@ async def selected(
             through=extent.last_id,
             limit=limit or None,
         )
-        yield Selection(group_client, question, extent.length, extent.now)
+        yield Choice(source, question, extent.length, extent.now)
 
 
-def missing_letters(selection: Selection, matched: int) -> Problem | None:
-    asked = len(set(selection.question.filter.ids))
-    if matched >= min(asked, selection.question.limit or asked):
+def missing_letters(choice: Choice, matched: int) -> Problem | None:
+    asked = len(set(choice.question.filter.ids))
+    if matched >= min(asked, choice.question.limit or asked):
         return None
     which = "That id is" if asked == 1 else f"{asked - matched} of those ids are"
     return Problem(
