@@ -19,7 +19,9 @@ from streamherd.controller.replicas import Replicas, held
 from streamherd.controller.result import Result, recheck, warning
 from streamherd.controller.status.build import next_status
 from streamherd.controller.status.writer import StatusWriter
-from streamherd.controller.workload import Workload
+from streamherd.controller.workload.budget import Budget
+from streamherd.controller.workload.refused_pods import RefusedPods
+from streamherd.controller.workload.stateful_set import StatefulSetWriter
 from streamherd.kube.client import KubeError
 from streamherd.kube.inventory import Key
 from streamherd.logs import about
@@ -47,7 +49,8 @@ class Reconciler:
         self.resource, self.departed = resource, False
         self._status = resource.status
         self._groups = ResourceGroups(context, key, resource.metadata.uid, resource.status)
-        self._workload = Workload(context, key)
+        self._stateful_set = StatefulSetWriter(context, key)
+        self._budget, self._refused_pods = Budget(context), RefusedPods(context, key)
         self._replicas = Replicas(resource.status)
         self._writer = StatusWriter(context, resource)
         self._woken = asyncio.Event()
@@ -99,22 +102,22 @@ class Reconciler:
         size = held(inventory.replicas(self._key), " until the cause in the Ready condition is mended")
         try:
             suspended = resource.suspended
-            await self._workload.check_name(resource)
+            await self._stateful_set.check_name(resource)
             result, redis = await self._reconcile_streams(resource.spec, suspended)
             streams = () if result.problem else result.streams
             pods, present = inventory.pods(self._key), inventory.replicas(self._key)
             size = self._replicas.choose(resource, streams, pods, present)
-            invalid, template = self._workload.template(resource, redis if streams else None)
+            invalid, template = self._stateful_set.template(resource, redis if streams else None)
             result += Result(invalid) + recheck(size.recheck_in)
             for action in (
-                self._workload.plan_stateful_set(resource, template, size),
+                self._stateful_set.plan(resource, template, size),
                 self._groups.plan_draining(streams, workers.leaving(pods, size)),
-                self._workload.plan_budget(resource) if template else None,
-                Action(self._workload.check_pods),
+                self._budget.plan(resource) if template else None,
+                Action(self._refused_pods.check),
             ):
                 result += await carry_out(action, suspended=suspended)
             if suspended:
-                result += _suspension(self._workload.current is not None)
+                result += _suspension(self._stateful_set.current is not None)
                 size = held(present, " while the group is suspended")
         except Problem as problem:
             result += Result(problem)
@@ -139,7 +142,7 @@ class Reconciler:
         return result + warning("UntidySecret", redis.untidiness), redis
 
     def _inspect_pods(self, streams: Sequence[ObservedStream], size: Decision) -> Result:
-        pods, now, current = self._context.inventory.pods(self._key), time.time(), self._workload.current
+        pods, now, current = self._context.inventory.pods(self._key), time.time(), self._stateful_set.current
         snapshots = [stream.snapshot for stream in streams]
         foreign = {name for stream in streams for name in stream.foreign_pods}
         rolling_out, name = bool(current and current.rolling_out), self._key[1]

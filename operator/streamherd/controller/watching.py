@@ -67,6 +67,8 @@ async def watch(
 
     @kopf.on.cleanup(registry=registry)
     async def cleanup(**_: Any) -> None:
+        # kopf leaves a watch that was cancelled in mid-event for asyncio to close, which logs an error.
+        logging.getLogger("asyncio").addFilter(lambda record: "_watch at 0x" not in record.getMessage())
         await on_exit()
 
     await kopf.operator(

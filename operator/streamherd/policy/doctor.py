@@ -358,7 +358,7 @@ _CHECKS: dict[str, Callable[[DoctorInput], Iterator[Check]]] = {
 
 
 def examine(facts: DoctorInput) -> list[Finding]:
-    return [Finding(name, *verdict) for name, check in _CHECKS.items() for verdict in check(facts)]
+    return [Finding(name, *found) for name, check in _CHECKS.items() for found in check(facts)]
 
 
 def entries_in_trouble(resource: StreamConsumerGroup) -> bool:

@@ -123,9 +123,8 @@ class DeadLetters:
         if question.filter.ids:
             for number in sorted(set(map(_number, question.filter.ids)), reverse=question.newest_first):
                 if after < number <= last:
-                    _, entries = await self._first.run_script(
-                        "read_letters", "XRANGE", _id(number), _id(number), clip
-                    )
+                    only = _id(number)
+                    _, entries = await self._first.run_script("read_letters", "XRANGE", only, only, clip)
                     if entries:
                         yield [_opened(*entries[0])]
             return

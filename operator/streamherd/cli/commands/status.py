@@ -52,14 +52,9 @@ async def _details(cluster: Cluster, group: StreamConsumerGroup) -> GroupDetails
 async def _silent_operators(cluster: Cluster, groups: list[StreamConsumerGroup]) -> list[Problem]:
     """Without its operator a group's status stays as it was, and may well say Ready."""
     one_of_each = {group.status.operator: group for group in groups if group.status.operator}
-    answers = await asyncio.gather(
-        *(_ask(cluster, group, "clock", Question()) for group in one_of_each.values())
-    )
-    return [
-        answer
-        for answer in answers
-        if isinstance(answer, Problem) and answer.reason == Reason.OPERATOR_UNREACHABLE
-    ]
+    asked = (_ask(cluster, group, "clock", Question()) for group in one_of_each.values())
+    problems = (answer for answer in await asyncio.gather(*asked) if isinstance(answer, Problem))
+    return [problem for problem in problems if problem.reason is Reason.OPERATOR_UNREACHABLE]
 
 
 async def status(target: Target, output: str | None) -> int:

@@ -1,7 +1,7 @@
 """What one busy worker gets through."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from streamherd.policy.pods import WorkerState
 from streamherd.policy.scaling.flow import Step
@@ -34,6 +34,7 @@ class Capacity:
         return self.handful / self.per_second
 
 
+@dataclass(slots=True)
 class Throughput:
     """Two measures, because a worker that holds something need not be full.
 
@@ -41,25 +42,15 @@ class Throughput:
     At other times completions for each second of holding give a floor, which notices work getting quicker.
     """
 
-    __slots__ = (
-        "_flat_out",
-        "_handful",
-        "_holding",
-        "_occupied",
-        "_saturated",
-        "_since_completion",
-        "_since_overlap",
-        "_since_queue",
-        "_since_saturation",
-    )
-
-    def __init__(self) -> None:
-        self._flat_out = FadingRate()
-        self._holding = FadingRate()
-        self._handful = 1.0
-        self._saturated = False
-        self._since_completion = self._since_overlap = math.inf
-        self._since_saturation = self._since_queue = self._occupied = 0.0
+    _flat_out: FadingRate = field(default_factory=FadingRate)
+    _holding: FadingRate = field(default_factory=FadingRate)
+    _handful: float = 1.0
+    _saturated: bool = False
+    _occupied: float = 0.0
+    _since_completion: float = math.inf
+    _since_overlap: float = math.inf
+    _since_saturation: float = 0.0
+    _since_queue: float = 0.0
 
     def add(self, step: Step) -> None:
         seconds = step.seconds

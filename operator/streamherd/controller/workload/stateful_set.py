@@ -1,7 +1,6 @@
-"""The Kubernetes side of one resource: keeps its StatefulSet as wanted, and says why it has no pods."""
+"""Keeps the workers' StatefulSet as wanted."""
 
 import json
-import math
 import re
 import time
 from functools import partial
@@ -16,21 +15,16 @@ from streamherd.controller.result import Result, event
 from streamherd.kube import children
 from streamherd.kube.client import Json, KubeError
 from streamherd.kube.inventory import Key, StatefulSet
-from streamherd.kube.paths import DISRUPTION_BUDGETS, EVENTS, STATEFUL_SETS
-from streamherd.kube.pods import epoch
+from streamherd.kube.paths import STATEFUL_SETS
 from streamherd.policy.scaling import Decision
 
 _REJECTIONS = (400, 403, 422)
 _RETRY_REJECTED_AFTER = 10.0
 # A refused patch is quoted whole, ahead of the cause.
 _QUOTED_OBJECT = re.compile(r' *"" is invalid: patch: Invalid value: "(?:[^"\\]|\\.)*": ')
-# Pods that are missing for this long are probably being refused.
-_POD_PATIENCE = 2.0
-_NUDGE_EVERY = 10.0
-_NUDGE_ANNOTATION = f"{names.API_GROUP}/retried-at"
 
 
-class Workload:
+class StatefulSetWriter:
     """The spec is replaced whole, not applied: server-side apply would leave the fields that others added.
 
     A pod template comes as JSON text, which is far smaller to keep and quicker to compare.
@@ -42,11 +36,6 @@ class Workload:
         self._written: tuple[str, str, int] | None = None
         """The template, and the UID and generation that writing it led to."""
         self._rejected: tuple[str, float, Problem] | None = None
-        self._budget_generation = 0
-        self._complete_at = 0.0
-        self._lacking_since = math.inf
-        self._refusal: Problem | None = None
-        self._asked_at = self._nudged_at = -math.inf
 
     @property
     def current(self) -> StatefulSet | None:
@@ -69,9 +58,8 @@ class Workload:
                 "Delete it, or rename this resource.",
             )
         if current.terminating or (owner and not mine):
-            raise Problem(
-                Reason.FORERUNNER_TERMINATING, "An earlier StatefulSet of this name is still being deleted."
-            )
+            message = "An earlier StatefulSet of this name is still being deleted."
+            raise Problem(Reason.FORERUNNER_TERMINATING, message)
 
     def template(
         self, resource: StreamConsumerGroup, redis: ResolvedRedis | None
@@ -87,9 +75,7 @@ class Workload:
             self._template = (inputs, json.dumps(template))
         return None, self._template[1]
 
-    def plan_stateful_set(
-        self, resource: StreamConsumerGroup, template: str | None, size: Decision
-    ) -> Action:
+    def plan(self, resource: StreamConsumerGroup, template: str | None, size: Decision) -> Action:
         """Without a template only the size is changed. A rejected template does not stop scaling either."""
         current, description = self.current, []
         adopted = current and current.labelled and current.owner
@@ -165,61 +151,3 @@ class Workload:
     def _record(self, body: Json) -> StatefulSet:
         self._context.inventory.record(STATEFUL_SETS, body)
         return StatefulSet.parse(body)
-
-    def plan_budget(self, resource: StreamConsumerGroup) -> Action | None:
-        budget, generation = resource.spec.disruption_budget, resource.metadata.generation
-        if generation == self._budget_generation or (budget is None and generation == 1):
-            return None
-        return Action(partial(self._keep_budget, resource))
-
-    async def _keep_budget(self, resource: StreamConsumerGroup) -> Result:
-        budget = resource.spec.disruption_budget
-        api, path = self._context.api, DISRUPTION_BUDGETS.path(*self._key)
-        async with self._context.api_slots:
-            existing = await api.get(path)
-            owners = existing["metadata"].get("ownerReferences", ()) if existing else ()
-            mine = any(owner["uid"] == resource.metadata.uid for owner in owners)
-            if budget is None:
-                if mine:
-                    await api.request("DELETE", path)
-            elif existing is None:
-                wanted = children.disruption_budget(resource, budget.max_unavailable)
-                await api.create(DISRUPTION_BUDGETS.path(self._key[0]), wanted)
-            elif mine:
-                await api.patch(path, {"spec": {"maxUnavailable": budget.max_unavailable}})
-            else:
-                message = (
-                    f"A PodDisruptionBudget named {self._key[1]} exists. Delete it, or drop disruptionBudget."
-                )
-                raise Problem(Reason.NAME_TAKEN, message)
-        self._budget_generation = resource.metadata.generation
-        return Result()
-
-    async def check_pods(self) -> Result:
-        """Pod Security and quotas refuse pods, not the StatefulSet, and say so only in its Events."""
-        current, now = self.current, time.monotonic()
-        if current is None or len(self._context.inventory.pods(self._key)) >= current.replicas:
-            self._complete_at, self._lacking_since, self._refusal = time.time(), math.inf, None
-            return Result()
-        self._lacking_since = min(self._lacking_since, now)
-        if current.lacks_pods and now - max(self._lacking_since, self._asked_at) >= _POD_PATIENCE:
-            self._asked_at = now
-            async with self._context.api_slots:
-                await self._read_refusal(current)
-                if self._refusal and now - self._nudged_at >= _NUDGE_EVERY:
-                    # Its controller backs off for up to 17 minutes, but any change makes it try again.
-                    self._nudged_at = now
-                    nudge = {"metadata": {"annotations": {_NUDGE_ANNOTATION: str(int(time.time()))}}}
-                    await self._context.api.patch(STATEFUL_SETS.path(*self._key), nudge)
-        return Result(self._refusal, recheck_in=_POD_PATIENCE)
-
-    async def _read_refusal(self, current: StatefulSet) -> None:
-        events = await self._context.api.list(
-            EVENTS.path(self._key[0]), fieldSelector=f"involvedObject.uid={current.uid},reason=FailedCreate"
-        )
-        latest = max(events, key=lambda each: each.get("lastTimestamp") or "", default={})
-        if (epoch(latest.get("lastTimestamp")) or -math.inf) >= self._complete_at - _POD_PATIENCE:
-            cause = latest["message"].partition(" failed error: ")[2] or latest["message"]
-            self._refusal = Problem(
-                Reason.PODS_REJECTED, f"Mend the template or the namespace's policy: {cause}"
-            )

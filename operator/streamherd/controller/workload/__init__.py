@@ -1,0 +1,1 @@
+"""A resource's workers in Kubernetes."""
