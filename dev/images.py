@@ -24,6 +24,11 @@ class Image:
     inputs: tuple[str, ...] = ()
     # The Dockerfile's argument for its base, and the environment variable that sets it.
     base_argument: str = "BASE_IMAGE"
+    root: Path = dataclasses.field(default=ROOT, repr=False)
+
+    def built_from(self, root: Path, tag: str) -> "Image":
+        """The same image of another source tree, such as an earlier release's."""
+        return dataclasses.replace(self, name=f"{self.name.rpartition(':')[0]}:{tag}", root=root)
 
     @property
     def chosen_base(self) -> str | None:
@@ -35,16 +40,16 @@ class Image:
         digest = hashlib.sha256(repr((self, self.chosen_base)).encode())
         with tempfile.TemporaryDirectory(prefix="image-") as directory:
             for file in self._files():
-                copy = Path(directory, file.relative_to(ROOT))
+                copy = Path(directory, file.relative_to(self.root))
                 copy.parent.mkdir(parents=True, exist_ok=True)
                 shutil.copyfile(file, copy)
                 copy.chmod(0o644)
-                digest.update(bytes(file.relative_to(ROOT)) + hashlib.sha256(copy.read_bytes()).digest())
+                digest.update(bytes(file.relative_to(self.root)) + hashlib.sha256(copy.read_bytes()).digest())
             yield Path(directory), digest.hexdigest()[:16]
 
     def _files(self) -> list[Path]:
         found = [
-            path for pattern in (self.dockerfile, *self.inputs) if pattern for path in ROOT.glob(pattern)
+            path for pattern in (self.dockerfile, *self.inputs) if pattern for path in self.root.glob(pattern)
         ]
         files = [file for path in found for file in (path, *path.rglob("*")) if file.is_file()]
         return sorted(file for file in files if "__pycache__" not in file.parts)
@@ -70,4 +75,4 @@ REDIS = Image("redis:8", ("redis-server=8.8.0",))
 
 def build_with_docker(image: Image, tag: str) -> None:
     base = ["--build-arg", f"{image.base_argument}={image.chosen_base}"] if image.chosen_base else []
-    run("docker", "build", "--file", ROOT / str(image.dockerfile), "--tag", tag, *base, ROOT)
+    run("docker", "build", "--file", image.root / str(image.dockerfile), "--tag", tag, *base, image.root)

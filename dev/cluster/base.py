@@ -60,12 +60,13 @@ class Cluster:
         *,
         namespace: str = OPERATOR_NAMESPACE,
         chart: Path = CHART,
+        image: Image = OPERATOR,
     ) -> None:
         """Build the operator, and install or upgrade the chart. Changed source rolls its pods."""
-        self.load_images(OPERATOR)
-        repository, _, tag = self.images[OPERATOR.name].rpartition(":")
+        self.load_images(image)
+        repository, _, tag = self.images[image.name].rpartition(":")
         self.create_namespace(namespace)
-        with OPERATOR.context() as (_, digest):
+        with image.context() as (_, digest):
             ours = [f"image.repository={repository}", f"image.tag={tag}", f"podAnnotations.source={digest}"]
         try:
             self.helm(
