@@ -36,7 +36,7 @@ test-integration: $(VENV) ## Test against a real Redis and a real API server
 test-e2e: $(VENV) ## Test the chart-installed operator with real pods
 	$(BIN)/pytest tests/e2e -rsfE --numprocesses 4 --maxschedchunk 1
 
-chaos: $(VENV) ## Prove under faults that nothing is lost; CHAOS="short", "soak", "--seed 2" or "--no-recovery"
+chaos: $(VENV) ## Prove under faults that nothing is lost; CHAOS="short", "soak", "--seed 2" or "--sabotage stealing"
 	@$(BIN)/python -m chaos $(CHAOS)
 
 format: $(VENV) ## Format the code

@@ -3,16 +3,30 @@
 import bisect
 import statistics
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
 
-from chaos.history import Batch, History, Remains
-from chaos.plan import POISON, Fault
+from chaos.history import Batch, History, Orphans, Remains
+from chaos.limits import LIMITS
+from chaos.plan import CUT_NODE, POISON, UNEXPLAINED, Fault
 
 # A worker may have read an entry this many seconds before the fault that it then ran into.
 _LEAD = 2.0
 _KUBELET_LAG = 15.0
+# After an outage, the operator and the kubelets try again within this many seconds.
+_CATCHING_UP = 4.0
+# A leader renews its Lease every 2 s.
+_MISSED_RENEWAL = 4.0
 MAX_MEMORY_GROWTH = 0.05
+
+
+class Recovery(NamedTuple):
+    seconds: float
+    """As `Limit.seconds` has it, less any time for which another fault made it impossible."""
+    until_done: float
+    """By the clock, until all that the victim held was done."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,8 +44,8 @@ class Audit:
     missed: list[str]
     faults: Counter[str]
     duplicates: Counter[str]
-    recoveries: dict[str, list[float]]
-    """Seconds until all that a victim held was done, or from the end of an outage until work went on."""
+    duplicates_allowed: Counter[str]
+    recoveries: dict[str, list[Recovery]]
     memory: dict[str, tuple[float, float]]
     """Each process's median resident bytes in the run's second quarter, and in its last."""
 
@@ -40,11 +54,21 @@ class Audit:
         grown = [
             name for name, (early, late) in self.memory.items() if late > early * (1 + MAX_MEMORY_GROWTH)
         ]
+        slow = [
+            f"{cause}: {recovery.seconds:.1f} s"
+            for cause, recoveries in self.recoveries.items()
+            for recovery in recoveries
+            if recovery.seconds > LIMITS[cause].seconds
+        ]
         found: dict[str, Sequence[object]] = {
             "lost": self.lost,
             "dead-lettered without being poison": list(self.wrongly_dead_lettered.items()),
             "consumers still hold entries": list(self.pending.items()),
             "ghosts are left": self.ghosts,
+            "recoveries took too long": slow,
+            "causes made too many duplicates": [
+                f"{cause}: {self.duplicates[cause]:,}" for cause in self.duplicates - self.duplicates_allowed
+            ],
             "faults did not strike": self.missed,
             "processes grew": grown,
         }
@@ -58,6 +82,9 @@ def audit(history: History, remains: Remains) -> Audit:
     owed = confirmed | remains.kept
     unfinished = owed - history.done.keys() - remains.dead_lettered.keys()
     dropped = {n for n in unfinished - remains.kept if timeline.was_sent_into_failover(n)}
+    occasions = Counter([UNEXPLAINED, *(each.cause for each in history.orphans)])
+    occasions |= Counter(each.fault for each in history.outages)
+    occasions |= Counter(each.fault for each in history.strikes if each.fault in LIMITS)
     return Audit(
         sent=len(owed),
         done=len(owed & history.done.keys()),
@@ -74,6 +101,7 @@ def audit(history: History, remains: Remains) -> Audit:
         duplicates=Counter(
             timeline.cause_of_repeat(n) for n, times in history.repeats.items() for _ in times
         ),
+        duplicates_allowed=Counter({cause: LIMITS[cause].duplicates * n for cause, n in occasions.items()}),
         recoveries=_recoveries(history),
         memory={
             name: _early_and_late(samples) for name, samples in history.memory.items() if len(samples) >= 4
@@ -85,9 +113,9 @@ class _Timeline:
     def __init__(self, history: History) -> None:
         self._history = history
         self._batches = sorted(history.batches, key=lambda batch: batch.numbers.start)
-        self._orphaned_by = {
-            n: orphans.cause for orphans in reversed(history.orphans) for n in orphans.numbers
-        }
+        # No worker ever had the entries that the harness left under a made-up name.
+        victims = (each for each in history.orphans if each.cause not in (Fault.GHOST, Fault.OPERATOR_KILLED))
+        self._orphaned_by = {n: orphans.cause for orphans in victims for n in orphans.numbers}
 
     def batch_of(self, number: int) -> Batch:
         return self._batches[bisect.bisect(self._batches, number, key=lambda batch: batch.numbers.start) - 1]
@@ -105,7 +133,7 @@ class _Timeline:
         # Such a pod is gone, and loses its entries, while its process works on until the kubelet hears of it.
         forced = (s for s in self._history.strikes if (s.fault, s.group) == (Fault.POD_FORCE_DELETED, group))
         outlived = any(0 <= first_done - strike.began <= _KUBELET_LAG for strike in forced)
-        return Fault.POD_FORCE_DELETED if outlived else "unattributed"
+        return Fault.POD_FORCE_DELETED if outlived else UNEXPLAINED
 
     def _redis_faults(self, group: str, moment: float) -> list[Fault]:
         return [
@@ -115,25 +143,42 @@ class _Timeline:
         ]
 
 
-def _recoveries(history: History) -> dict[str, list[float]]:
+def _recoveries(history: History) -> dict[str, list[Recovery]]:
     found = defaultdict(list)
-    for orphans in history.orphans:
-        waits = [
-            history.done[n] - orphans.at
-            for n in orphans.numbers
-            if n in history.done and n not in history.fates
-        ]
-        if waits and max(waits) > 0:
-            found[orphans.cause].append(max(waits))
+    for orphans in (each for each in history.orphans if each.numbers):
+        done = [history.done[n] for n in orphans.numbers if n in history.done and n not in history.fates]
+        seconds = _seconds_outside(_pauses(history, orphans), orphans.at, orphans.taken_back_at)
+        found[orphans.cause].append(Recovery(seconds, max([*done, orphans.at]) - orphans.at))
     done_at: defaultdict[str, list[float]] = defaultdict(list)
     for batch in history.batches:
         done_at[batch.group] += {history.done[n] for n in batch.numbers if n in history.done}
     for outage in history.outages:
         if later := [moment for moment in done_at[outage.group] if moment > outage.ended]:
-            found[outage.fault].append(min(later) - outage.ended)
-    if history.leaderless:
-        found[Fault.API_SERVER_STOPPED] = history.leaderless
-    return dict(found)
+            others = [(each.began, each.ended) for each in history.outages if each.group == outage.group]
+            seconds = _seconds_outside(others, outage.ended, min(later))
+            found[outage.fault].append(Recovery(seconds, min(later) - outage.ended))
+    found[Fault.API_SERVER_STOPPED] += [Recovery(seconds, seconds) for seconds in history.leaderless]
+    return {cause: recoveries for cause, recoveries in found.items() if recoveries}
+
+
+def _pauses(history: History, orphans: Orphans) -> list[tuple[float, float]]:
+    """When another fault kept any operator from seeing or helping this victim."""
+    strikes = [each for each in history.outages if each.group == orphans.group]
+    strikes += [each for each in history.strikes if each.fault is Fault.API_SERVER_STOPPED]
+    if orphans.node == CUT_NODE and orphans.cause != Fault.NODE_CUT_OFF:
+        strikes += [each for each in history.strikes if each.fault is Fault.NODE_CUT_OFF]
+    pauses = [(each.began, each.ended + _CATCHING_UP) for each in strikes]
+    if orphans.cause != Fault.OPERATOR_KILLED:
+        pauses += [(last, next) for last, next in pairwise(history.renewals) if next - last > _MISSED_RENEWAL]
+    return pauses
+
+
+def _seconds_outside(pauses: Iterable[tuple[float, float]], start: float, end: float) -> float:
+    seconds = 0.0
+    for began, ended in sorted(pauses):
+        seconds += max(0, min(began, end) - start)
+        start = max(start, ended)
+    return seconds + max(0, end - start)
 
 
 def _early_and_late(samples: list[tuple[float, int]]) -> tuple[float, float]:

@@ -25,6 +25,7 @@ class Evidence:
     def write(self, history: History, output: Path) -> None:
         output.mkdir(parents=True, exist_ok=True)
         events = [{"at": strike.began, **dataclasses.asdict(strike)} for strike in history.strikes]
+        events += [{"at": each.began, "outage": dataclasses.asdict(each)} for each in history.outages]
         for orphans in history.orphans:
             done = [history.done[n] for n in orphans.numbers if n in history.done and n not in history.fates]
             waited = round(max([*done, orphans.at]) - orphans.at, 2)
@@ -34,6 +35,7 @@ class Evidence:
         lines = [json.dumps(event) for event in sorted(events, key=lambda event: event["at"])]
         (output / "timeline.jsonl").write_text("\n".join(lines))
         (output / "ledger.txt").write_bytes(b"\n".join(history.records))
+        (output / "renewals.json").write_text(json.dumps(history.renewals))
         (output / "memory.json").write_text(json.dumps(history.memory))
         self.hold_logs()
         with (output / "pods.log").open("wb") as file:

@@ -12,7 +12,7 @@ from filelock import AsyncFileLock
 from redis.exceptions import RedisError
 
 from chaos.history import History, Strike
-from chaos.plan import GROUPS, Fault, Profile, Step
+from chaos.plan import CUT_NODE, GROUPS, Fault, Profile, Step
 from chaos.processes import OPERATOR, PodProcess, Processes
 from chaos.stage import Stage, stream_of
 from chaos.traffic import Traffic
@@ -20,10 +20,11 @@ from dev.redis_server import RedisServer
 from dev.redis_topologies import admin, command
 from dev.shell import wait_for
 from streamherd.kube.client import KubeError
-from streamherd.kube.paths import PODS, RESOURCES, Kind
+from streamherd.kube.paths import PODS, RESOURCES
 
-LEASES = Kind("coordination.k8s.io", "v1", "leases")
 LONG_RECOVERY = 2000
+# A read that was blocked as its worker froze may still be answered.
+_LAST_READ = 0.6
 PATIENCE = 120.0
 """Seconds for which a fault waits for its chance, as when no worker is left or the API server is down."""
 
@@ -106,7 +107,8 @@ class Faults:
         if not victim.send(signal.SIGSTOP):
             raise NotNow("the worker had gone")
         try:
-            await self._traffic.note_orphans(step.fault, step.group, victim.pod)
+            await asyncio.sleep(_LAST_READ)
+            await self._traffic.note_orphans(step.fault, step.group, victim.pod, victim.node)
             await asyncio.sleep(chance.choice([3, 26]))
         finally:
             victim.frozen = False
@@ -133,7 +135,9 @@ class Faults:
         await self._stage.api.patch(RESOURCES.path(self._stage.namespace, step.group), {"spec": spec})
 
     async def _leave_ghost(self, step: Step, chance: random.Random) -> None:
-        await self._plant(step, f"old-deployment-{step.seed:x}", 100)
+        consumer = f"old-deployment-{step.seed:x}"
+        await self._plant(step, consumer, 100)
+        await self._traffic.note_orphans(step.fault, step.group, consumer)
 
     async def _plant(self, step: Step, consumer: str, count: int) -> None:
         if not await self._traffic.plant(step.group, consumer, count):
@@ -175,15 +179,11 @@ class Faults:
                     pod = PODS.path(self._stage.operator_namespace, leader.pod)
                     await self._stage.api.request("DELETE", pod, query={"gracePeriodSeconds": 0})
 
-    async def _lease(self) -> dict[str, Any]:
-        namespace = self._stage.operator_namespace
-        return dict((await self._stage.api.get(LEASES.path(namespace, namespace)) or {}).get("spec", {}))
-
     async def _leader(self) -> PodProcess:
         """The one that renews the Lease next, since a dead leader's name stays on it for a while."""
-        before = await self._lease()
+        before = await self._stage.lease()
         for _ in range(300):
-            lease = await self._lease()
+            lease = await self._stage.lease()
             for process in self._processes.of(OPERATOR):
                 if lease != before and lease.get("holderIdentity") == process.pod:
                     return process
@@ -191,14 +191,14 @@ class Faults:
         raise NotNow("no operator leads")
 
     async def _cut_node(self, step: Step, chance: random.Random) -> None:
-        self._stage.cluster.cut("node2")
+        self._stage.cluster.cut(CUT_NODE)
         try:
             for process in self._processes.of():
-                if process.node == "node2" and process.role != OPERATOR:
-                    await self._traffic.note_orphans(step.fault, process.role, process.pod)
+                if process.node == CUT_NODE and process.role != OPERATOR:
+                    await self._traffic.note_orphans(step.fault, process.role, process.pod, process.node)
             await asyncio.sleep(self._profile.node_cut_for)
         finally:
-            self._stage.cluster.heal("node2")
+            self._stage.cluster.heal(CUT_NODE)
 
     async def _stop_api_server(self, step: Step, chance: random.Random) -> None:
         # Runs may share a cluster.
@@ -208,8 +208,8 @@ class Faults:
                 await asyncio.sleep(chance.uniform(2, 14))
             finally:
                 await asyncio.to_thread(self._stage.cluster.start_api_server)
-            back_at, before = time.time(), await self._lease()
-            while await self._lease() == before:
+            back_at, before = time.time(), await self._stage.lease()
+            while await self._stage.lease() == before:
                 if time.time() > back_at + PATIENCE:
                     raise NotNow("no operator came back to the Lease")
                 await asyncio.sleep(0.2)

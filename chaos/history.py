@@ -1,5 +1,6 @@
 """What happened in a run. Times are seconds since the epoch; an entry is known by its number."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -23,14 +24,18 @@ class Strike:
     ended: float
 
 
-@dataclass(frozen=True)
+@dataclass
 class Orphans:
     """What a consumer held at the moment that it died, froze or was cut off."""
 
     cause: str
+    group: str
     consumer: str
     at: float
     numbers: frozenset[int]
+    node: str = ""
+    taken_back_at: float = math.inf
+    """When the consumer was first seen to hold none of them."""
 
 
 @dataclass
@@ -42,6 +47,8 @@ class History:
     """Of Redis: one for each group on the shard that was hit."""
     leaderless: list[float] = field(default_factory=list)
     """For how long no operator renewed the Lease, each time that the API server was back."""
+    renewals: list[float] = field(default_factory=list)
+    """When the operator's Lease was seen to have been renewed."""
     missed: list[str] = field(default_factory=list)
     """Faults that were planned and could not be brought about."""
     orphans: list[Orphans] = field(default_factory=list)

@@ -24,6 +24,12 @@ class Fault(StrEnum):
     REDIS_OUT_OF_MEMORY = "Redis out of memory"
 
 
+# What else an entry's repeat, or a worker's end, is put down to.
+POISONED = "worker crashed by poison"
+STOPPED = "worker stopped by a rollout or rescale"
+UNEXPLAINED = "no fault"
+
+
 class Fate(StrEnum):
     """What an entry does to its worker, if anything."""
 
@@ -33,6 +39,7 @@ class Fate(StrEnum):
 
 
 POISON = (Fate.CRASH, Fate.FAIL)
+CUT_NODE = "node2"
 GROUPS = ("library", "claiming", "plain")
 REDIS_FAULTS = (
     Fault.REDIS_RESTARTED,

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 
 from chaos.audit import Audit
+from chaos.limits import LIMITS
 from chaos.plan import Fault
 
 
@@ -34,10 +35,15 @@ def report(audit: Audit) -> str:
 def _by_fault(audit: Audit) -> str:
     rows = []
     for cause in dict.fromkeys([*filter(audit.faults.get, Fault), *audit.recoveries, *audit.duplicates]):
-        times = audit.recoveries.get(cause, [])
-        spread = [f"{statistics.median(times):.1f}", f"{max(times):.1f}"] if times else ["", ""]
-        rows.append([cause, audit.faults[cause] or "", len(times), *spread, audit.duplicates[cause]])
-    return _table(["fault", "struck", "recoveries timed", "median s", "longest s", "duplicates"], rows)
+        recoveries, times = audit.recoveries.get(cause, []), [""] * 4
+        if recoveries:
+            seconds, until_done = zip(*recoveries, strict=True)
+            figures = (statistics.median(seconds), max(seconds), LIMITS[cause].seconds, max(until_done))
+            times = [f"{figure:.1f}" for figure in figures]
+        duplicates = (audit.duplicates[cause], audit.duplicates_allowed[cause])
+        rows.append([cause, audit.faults[cause] or "", len(recoveries), *times, *duplicates])
+    heads = ["fault", "struck", "recoveries timed", "median s", "longest s", "limit s", "all done, longest s"]
+    return _table([*heads, "duplicates", "limit"], rows)
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:

@@ -55,13 +55,17 @@ class Run:
             async with asyncio.TaskGroup() as background:
                 watching = background.create_task(self._processes.watch(5 if self._profile.soak else 1))
                 following = background.create_task(self._follow())
+                timing = [
+                    background.create_task(each) for each in (self._time_recoveries(), self._time_renewals())
+                ]
                 async with asyncio.TaskGroup() as tasks:
                     for group in GROUPS:
                         tasks.create_task(self._traffic.produce(group, self._profile, self._seed))
                     for step in steps:
                         tasks.create_task(faults.strike(step))
                 pending, ghosts = await self._drain()
-                await end(watching, following)
+                await end(watching, following, *timing)
+            await self._traffic.time_recoveries()
             await self._traffic.read_ledger()
             remains = dataclasses.replace(await self._traffic.remains(), pending=pending, ghosts=ghosts)
             return audit(self._history, remains)
@@ -75,13 +79,27 @@ class Run:
 
     async def _on_end(self, process: PodProcess) -> None:
         if process.role != OPERATOR:
-            await self._traffic.note_orphans(process.doomed_by, process.role, process.pod)
+            await self._traffic.note_orphans(process.doomed_by, process.role, process.pod, process.node)
         # A kubelet looks at a crashed container again only after ten seconds or so, unless its pod changes.
         await asyncio.sleep(3)
         namespace = self._stage.operator_namespace if process.role == OPERATOR else self._stage.namespace
         with contextlib.suppress(KubeError):
             touch = {"metadata": {"annotations": {"touched": str(time.time())}}}
             await self._stage.api.patch(PODS.path(namespace, process.pod), touch)
+
+    async def _time_recoveries(self) -> None:
+        while True:
+            await self._traffic.time_recoveries()
+            await asyncio.sleep(0.25)
+
+    async def _time_renewals(self) -> None:
+        last = None
+        while True:
+            with contextlib.suppress(KubeError):
+                if (lease := await self._stage.lease()) != last:
+                    last = lease
+                    self._history.renewals.append(time.time())
+            await asyncio.sleep(0.5)
 
     async def _follow(self) -> None:
         history = self._history

@@ -6,17 +6,19 @@ import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from chaos.plan import GROUPS, Profile
 from dev import workloads
 from dev.cluster import LocalCluster
 from dev.cluster.base import Manifest
-from dev.images import EXAMPLES
+from dev.images import EXAMPLES, Image
 from dev.redis_server import RedisServer
 from dev.redis_topologies import ShardedCluster
 from dev.shell import ROOT
 from streamherd.api.names import API_VERSION, KIND
 from streamherd.kube.client import KubeClient
+from streamherd.kube.paths import LEASES
 
 _WORKERS = Path(__file__).parent / "workers"
 _COMMANDS = {
@@ -57,13 +59,18 @@ class Stage:
     def operator_namespace(self) -> str:
         return f"{self.namespace}-operator"
 
+    async def lease(self) -> dict[str, Any]:
+        """The spec of the operator's Lease."""
+        found = await self.api.get(LEASES.path(self.operator_namespace, self.operator_namespace), timeout=2)
+        return dict((found or {}).get("spec", {}))
+
 
 def stream_of(group: str) -> bytes:
     return f"stream:{group}".encode()
 
 
 @contextlib.asynccontextmanager
-async def open_stage(cluster: LocalCluster, profile: Profile) -> AsyncIterator[Stage]:
+async def open_stage(cluster: LocalCluster, profile: Profile, operator: Image) -> AsyncIterator[Stage]:
     """Each run has namespaces and a namespaced operator of its own, so a soak can share its cluster."""
     namespace = f"streamherd-chaos-{os.urandom(2).hex()}"
     async with contextlib.AsyncExitStack() as stack:
@@ -79,7 +86,11 @@ async def open_stage(cluster: LocalCluster, profile: Profile) -> AsyncIterator[S
         # Only node2 is ever cut off.
         placement = {"nodeSelector": {"kubernetes.io/hostname": "node1"}} if profile.soak else {}
         values = {"crds": {"enabled": False}, "watch": {"namespaces": [namespace]}, **placement}
-        cluster.install(values | {"replicas": 1 if profile.soak else 2}, namespace=stage.operator_namespace)
+        cluster.install(
+            values | {"replicas": 1 if profile.soak else 2},
+            namespace=stage.operator_namespace,
+            image=operator,
+        )
         cluster.load_images(EXAMPLES)
         cluster.apply(*(_resource(stage, profile, group, placement) for group in GROUPS), namespace=namespace)
         cluster.kubectl("wait", "scg", "--all", "--for=condition=Ready", "--timeout=3m", "-n", namespace)

@@ -5,6 +5,7 @@ It speaks through the servers' Unix sockets, and shares no connection code with 
 
 import asyncio
 import contextlib
+import math
 import time
 from typing import Any
 
@@ -12,7 +13,7 @@ from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from chaos.history import Batch, History, Orphans, Remains
-from chaos.plan import GROUPS, Fate, Profile, fates
+from chaos.plan import GROUPS, POISONED, STOPPED, Fate, Profile, fates
 from chaos.stage import Stage, stream_of
 from dev.redis_server import RedisServer
 from streamherd.streams.keys import default_dead_letter_stream
@@ -35,6 +36,11 @@ for _, row in ipairs(redis.call('XPENDING', KEYS[1], ARGV[1], '-', '+', 10000, A
   numbers[#numbers + 1] = redis.call('XRANGE', KEYS[1], row[1], row[1])[1][2][2]
 end
 return numbers
+"""
+_HELD_SINCE = """
+local clock = redis.call('TIME')
+local idle = math.max(0, math.floor(clock[1] * 1000 + clock[2] / 1000 - ARGV[3]))
+return #redis.call('XPENDING', KEYS[1], ARGV[1], 'IDLE', idle, '-', '+', 1, ARGV[2])
 """
 
 
@@ -99,17 +105,25 @@ class Traffic:
         self._history.batches.append(Batch(group, numbers, at, confirmed))
         return confirmed
 
-    async def note_orphans(self, cause: str | None, group: str, consumer: str) -> None:
+    async def note_orphans(self, cause: str | None, group: str, consumer: str, node: str = "") -> None:
         """Without a cause, no fault was aimed at this very process."""
         at = time.time()
         with contextlib.suppress(RedisError):  # With Redis down too, this recovery goes untimed.
             held = await self.call(group, "EVAL", _HELD, 1, stream_of(group), group, consumer)
             numbers = frozenset(map(int, held))
             poisoned = any(self._history.fates.get(n) is Fate.CRASH for n in numbers)
-            cause = cause or (
-                "worker crashed by poison" if poisoned else "worker stopped by a rollout or rescale"
-            )
-            self._history.orphans.append(Orphans(cause, consumer, at, numbers))
+            cause = cause or (POISONED if poisoned else STOPPED)
+            self._history.orphans.append(Orphans(cause, group, consumer, at, numbers, node))
+
+    async def time_recoveries(self) -> None:
+        """Look once at each victim that still held entries from before its fault."""
+        for orphans in self._history.orphans:
+            if math.isinf(orphans.taken_back_at):
+                asked_at, stream = time.time(), stream_of(orphans.group)
+                before = (orphans.group, orphans.consumer, round(orphans.at * 1000))
+                with contextlib.suppress(RedisError):
+                    if not await self.call(orphans.group, "EVAL", _HELD_SINCE, 1, stream, *before):
+                        orphans.taken_back_at = asked_at
 
     async def consumers(self, group: str) -> dict[str, int]:
         rows = await self.call(group, "XINFO CONSUMERS", stream_of(group), group)

@@ -1,13 +1,17 @@
 """The chaos run's verdict must fail for each way in which a promise can be broken."""
 
+import math
 from dataclasses import replace
 
 import pytest
 
 from chaos.audit import audit
 from chaos.history import Batch, History, Orphans, Remains, Strike
-from chaos.plan import PROFILES, Fate, Fault, schedule
+from chaos.limits import LIMITS
+from chaos.plan import PROFILES, UNEXPLAINED, Fate, Fault, schedule
 from chaos.report import report
+from chaos.sabotage import SABOTAGES, operator_image
+from dev.shell import ROOT
 
 
 @pytest.fixture
@@ -60,11 +64,77 @@ def test_only_an_entry_that_vanished_in_its_own_failover_is_put_down_to_redis(
     assert (found.dropped, found.lost) == (([1], []) if excused else ([], [1]))
 
 
+def killed(history, taken_back_after, cause=Fault.WORKER_KILLED, node="node1"):
+    history.orphans.append(
+        Orphans(cause, "plain", "plain-0", 102, frozenset({0, 1}), node, 102 + taken_back_after)
+    )
+
+
 def test_recovery_times_and_duplicates_go_to_the_fault_that_caused_them(history, remains):
-    history.orphans.append(Orphans(Fault.WORKER_KILLED, "plain-0", 102, frozenset({0, 1})))
+    killed(history, 1)
     history.repeats[0].append(107)
     found = audit(history, remains)
-    assert (found.recoveries, found.duplicates) == ({Fault.WORKER_KILLED: [5]}, {Fault.WORKER_KILLED: 1})
+    assert (found.recoveries, found.duplicates) == ({Fault.WORKER_KILLED: [(1, 5)]}, {Fault.WORKER_KILLED: 1})
+    assert found.failures == []
+
+
+@pytest.mark.parametrize(
+    ("cause", "seconds", "passes"),
+    [
+        (Fault.WORKER_KILLED, 20, False),
+        (Fault.WORKER_FROZEN, 20, True),
+        (Fault.WORKER_FROZEN, 40, False),
+        (Fault.GHOST, math.inf, False),
+    ],
+)
+def test_each_kind_of_fault_has_its_own_time_limit(history, remains, cause, seconds, passes):
+    killed(history, seconds, cause)
+    assert audit(history, remains).failures == (
+        [] if passes else [f"1 recoveries took too long: ['{cause}: {seconds:.1f} s']"]
+    )
+
+
+@pytest.mark.parametrize(
+    ("other", "node", "excused"),
+    [
+        ({"outages": [Strike(Fault.REDIS_RESTARTED, "plain", 101, 116)]}, "node1", True),
+        ({"outages": [Strike(Fault.REDIS_RESTARTED, "library", 101, 116)]}, "node1", False),
+        ({"outages": [Strike(Fault.REDIS_RESTARTED, "plain", 101, 103)] * 5}, "node1", False),
+        ({"strikes": [Strike(Fault.API_SERVER_STOPPED, "library", 103, 118)]}, "node1", True),
+        ({"strikes": [Strike(Fault.NODE_CUT_OFF, "library", 100, 120)]}, "node2", True),
+        ({"strikes": [Strike(Fault.NODE_CUT_OFF, "library", 100, 120)]}, "node1", False),
+        ({"renewals": [101, 103, 120, 122]}, "node1", True),
+        ({"renewals": list(range(100, 130, 2))}, "node1", False),
+    ],
+)
+def test_only_time_in_which_another_fault_made_recovery_impossible_is_left_out(
+    history, remains, other, node, excused
+):
+    killed(history, 20, node=node)
+    assert (audit(replace(history, **other), remains).failures == []) == excused
+
+
+def test_time_without_an_operator_counts_against_the_operators_own_death(history, remains):
+    killed(history, 60, Fault.OPERATOR_KILLED)
+    assert audit(replace(history, renewals=[102, 162]), remains).failures
+
+
+@pytest.mark.parametrize("cause", [Fault.WORKER_KILLED, UNEXPLAINED])
+def test_more_duplicates_than_a_fault_explains_fail_the_run(history, remains, cause):
+    if cause != UNEXPLAINED:
+        killed(history, 1)
+    history.repeats[0] = [107] * LIMITS[cause].duplicates
+    assert audit(history, remains).failures == []
+    history.repeats[0].append(108)
+    [failure] = audit(history, remains).failures
+    assert f"too many duplicates: ['{cause}" in failure
+
+
+@pytest.mark.parametrize("sabotage", SABOTAGES)
+def test_each_sabotage_still_fits_the_source(sabotage):
+    file = SABOTAGES[sabotage].file
+    with operator_image(sabotage) as image:
+        assert (image.root / file).read_text() != (ROOT / file).read_text()
 
 
 def test_growing_memory_fails_a_soak(history, remains):

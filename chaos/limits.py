@@ -1,0 +1,45 @@
+"""What each kind of fault may cost: what the settings in stage.py lead to, with room for a busy machine."""
+
+from typing import NamedTuple
+
+from chaos.plan import POISONED, STOPPED, UNEXPLAINED, Fault
+
+BATCH = 50
+"""What a worker works on at once. A library worker has up to three times as many in hand."""
+
+
+class Limit(NamedTuple):
+    seconds: float
+    """Until the victim's entries are taken back, or after an outage until work goes on."""
+    duplicates: int
+    """For each time that it strikes."""
+
+
+# Kubernetes reports an exit within about a second. This is far below ackTimeout, which would also do the job.
+_EXIT = Limit(8, 3 * BATCH)
+# No exit is seen, so it takes a lease of 15 s or the ackTimeout of 20 s.
+_SILENCE = Limit(30, 3 * BATCH)
+_OUTAGE = Limit(20, 10 * BATCH)
+
+LIMITS: dict[str, Limit] = {
+    Fault.WORKER_KILLED: _EXIT,
+    Fault.WORKER_OUT_OF_MEMORY: _EXIT,
+    Fault.POD_DELETED: _EXIT,
+    POISONED: _EXIT,
+    STOPPED: _EXIT,
+    Fault.WORKER_FROZEN: _SILENCE,
+    Fault.NODE_CUT_OFF: _SILENCE,
+    Fault.GHOST: Limit(30, 0),
+    # Its process works on without a pod, and loses one batch after another.
+    Fault.POD_FORCE_DELETED: Limit(30, 20 * BATCH),
+    # A standby waits out the Lease of 15 s.
+    Fault.OPERATOR_KILLED: Limit(25, 0),
+    Fault.API_SERVER_STOPPED: Limit(25, 0),
+    Fault.REDIS_RESTARTED: _OUTAGE,
+    Fault.REDIS_RESHARDED: _OUTAGE,
+    Fault.REDIS_OUT_OF_MEMORY: _OUTAGE,
+    # It undoes the acknowledgements of its last moments.
+    Fault.REDIS_FAILED_OVER: Limit(20, 100 * BATCH),
+    # Entries taken from a living worker would show here.
+    UNEXPLAINED: Limit(0, BATCH),
+}
