@@ -2,10 +2,14 @@
 
 import asyncio
 import json
+import time
+import urllib.request
+
+from prometheus_client.parser import text_string_to_metric_families
 
 from dev.redis_server import RedisServer
 from dev.shell import eventually, free_port
-from streamherd.kube.paths import DISRUPTION_BUDGETS, EVENTS, RESOURCES, STATEFUL_SETS
+from streamherd.kube.paths import DISRUPTION_BUDGETS, EVENTS, PODS, RESOURCES, STATEFUL_SETS
 
 
 def template(**worker):
@@ -102,6 +106,28 @@ async def test_a_suspended_group_changes_nothing_and_says_what_it_would(site, st
     assert (status.desired_replicas, status.condition("Ready").status) == (0, "True")
 
 
+async def test_what_a_suspended_group_would_do_is_what_it_then_does(site, redis, strand, holders):
+    await site.api.create(PODS.path(site.namespace), {"metadata": {"name": "legacy-abc"}} | template())
+    await redis.xgroup_create("jobs", "workers", mkstream=True)
+    await strand("legacy-abc", 2)
+    await strand("legacy-gone", 3)
+    await site.create(suspend=True, recovery={"unknownConsumerTimeout": "1ms"})
+    status = await site.status(lambda status: status.would_do)
+    assert status.would_do == [
+        "Release up to 3 entries on jobs: 3 from legacy-gone (no such pod, and long silent).",
+        "Delete 1 consumer of jobs: legacy-gone.",
+        "Make the StatefulSet, with 0 replicas.",
+    ]
+    assert (status.scaling_reason_code, await holders()) == (
+        "Unchanged",
+        {b"legacy-abc": 2, b"legacy-gone": 3},
+    )
+    await site.change(suspend=False)
+    status = await site.status(lambda status: status.ready and status.totals.ghosts_deleted)
+    assert (status.would_do, status.scaling_reason_code) == (None, "Fixed")
+    assert await holders() == {b"legacy-abc": 2, b"streamherd:released": 3}
+
+
 async def test_a_resource_that_is_suspended_from_the_start_makes_nothing(site, redis):
     await site.create(suspend=True, replicas=2)
     await site.condition("Stalled", "Suspended")
@@ -114,9 +140,10 @@ async def test_a_resource_that_is_suspended_from_the_start_makes_nothing(site, r
 
 async def test_one_entry_wakes_a_group_and_its_spec_is_never_written(site, redis):
     created = await site.create(autoscaling={"minReplicas": 0, "maxReplicas": 4}, replicas=1)
-    await site.condition("Ready", "Idle")
+    await site.status(lambda status: (status.ready, status.scaling_reason_code) == (True, "Idle"))
     await redis.xadd("jobs", {"n": 1})
     await site.workload(lambda spec: spec["replicas"] == 1)
+    await site.status(lambda status: status.scaling_reason_code == "Estimated")
     await site.event("ScaledUp")
     now = await site.get()
     assert (now["spec"], now["metadata"]["generation"]) == (created["spec"], 1)
@@ -129,15 +156,38 @@ async def test_a_stranded_entry_wakes_a_group(site, strand):
     await site.workload(lambda spec: spec["replicas"] == 1)
 
 
-async def test_an_idle_group_causes_no_writes(site):
-    await site.create()
+def total(metrics, name, **labels):
+    lines = "\n".join(line for line in metrics.splitlines() if line.startswith(name))
+    samples = [sample for family in text_string_to_metric_families(lines) for sample in family.samples]
+    return sum(each.value for each in samples if all(each.labels[key] in labels[key] for key in labels))
+
+
+async def test_an_idle_group_causes_no_writes_up_to_and_in_its_next_pass(site, control_plane, operator_port):
+    def writes():
+        """As requests, since one that changes nothing leaves no new resourceVersion. Controllers use PUT."""
+        ours = {kind.plural for kind in (RESOURCES, STATEFUL_SETS, DISRUPTION_BUDGETS)}
+        metrics = control_plane.kubectl("get", "--raw", "/metrics")
+        return total(metrics, "apiserver_request_total", verb=("POST", "PATCH", "APPLY"), resource=ours)
+
+    def passes():
+        with urllib.request.urlopen(f"http://127.0.0.1:{operator_port}/metrics") as reply:
+            return total(reply.read().decode(), "streamherd_operator_reconcile_duration_seconds_count")
+
+    async def written():
+        return writes(), await site.api.list(EVENTS.path(site.namespace))
+
+    at_first = writes()
+    await site.create(disruptionBudget={})
     await site.ready()
-    await asyncio.sleep(1)
-    before = [(await site.get(kind))["metadata"]["resourceVersion"] for kind in (RESOURCES, STATEFUL_SETS)]
-    await asyncio.sleep(2.5)
-    assert [
-        (await site.get(kind))["metadata"]["resourceVersion"] for kind in (RESOURCES, STATEFUL_SETS)
-    ] == before
+    await site.event("GroupCreated")
+    await asyncio.sleep(3)
+    before, passes_before, since = await written(), passes(), time.monotonic()
+    assert before[0] >= at_first + 4, "the resource, its status and its two children were counted"
+
+    await eventually(lambda: passes() > passes_before, timeout=90, interval=1)
+    assert time.monotonic() - since > 30, "that was the pass which an idle group gets once a minute"
+    await asyncio.sleep(3)  # Status follows a pass within two seconds.
+    assert await written() == before
 
 
 async def test_a_stream_with_history_needs_start_from(site, redis):

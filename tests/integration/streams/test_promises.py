@@ -1,4 +1,4 @@
-"""Reads, acknowledgements, failures, crashes, releases and trims in any order, on a real Redis.
+"""Reads, acknowledgements, failures, crashes, releases and trims in any order, on two real streams.
 
 The real policy decides and the real scripts act. Nothing is lost, nothing is stolen, and poison is contained.
 """
@@ -8,25 +8,35 @@ import time
 from collections import Counter
 from dataclasses import replace
 
-from hypothesis import settings
+import pytest
+from hypothesis import Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
 from redis.asyncio import Redis
 
 from streamherd.api.duration import Duration
 from streamherd.api.spec import Backoff, Recovery, Retry
-from streamherd.policy.blame import Cause, Failure
+from streamherd.policy.blame import HANDED_BACK, Cause, Failure
 from streamherd.policy.pods import Pod, WorkerState
 from streamherd.policy.recovery import Situation, plan_recovery
 from streamherd.streams.group import Group, Rules
 
-NAMES = ["w-0", "w-1"]
-workers = st.sampled_from(NAMES)
+NAMES, STREAMS = ["w-0", "w-1"], [b"jobs", b"bulk"]
+DEAD_LETTERS = b"dead"
+workers, streams = st.sampled_from(NAMES), st.sampled_from(STREAMS)
+BUDGET = settings(derandomize=True, deadline=None, max_examples=60, stateful_step_count=50, database=None)
 
 
-class Herd(RuleBasedStateMachine):
-    def __init__(self, url):
+class GoodEntryDeadLettered(AssertionError):
+    pass
+
+
+class Workers(RuleBasedStateMachine):
+    """With `isolating` they treat a suspect as the library does. Others read on, and get copies."""
+
+    def __init__(self, url, *, isolating, judge_dead_letters):
         super().__init__()
+        self.isolating, self.judge_dead_letters = isolating, judge_dead_letters
         self.runner = asyncio.Runner()
         self.run = self.runner.run
         self.redis = Redis.from_url(url, protocol=2)
@@ -35,7 +45,7 @@ class Herd(RuleBasedStateMachine):
         self.done, self.trimmed = set(), set()
         self.failures, self.crashes_while_out = Counter(), Counter()
         self.hands = {name: {} for name in NAMES}
-        """What each living process holds: entry id to the number of the job."""
+        """What each living process holds: (stream, entry id) to the number of the job."""
         self.pods = {
             name: Pod(
                 name=name,
@@ -52,53 +62,82 @@ class Herd(RuleBasedStateMachine):
     @initialize(max_attempts=st.integers(1, 4))
     def start(self, max_attempts):
         self.max_attempts = max_attempts
-        retry = Retry(max_attempts=max_attempts, backoff=Backoff(initial=Duration("0s")))
-        self.group = Group(self.redis, b"jobs", b"workers", rules=Rules(retry))
-        self.run(self.group.ensure())
-        self.add(["good", "poison", "good"])
+        rules = Rules(Retry(max_attempts=max_attempts, backoff=Backoff(initial=Duration("0s"))))
+        self.groups = {
+            stream: Group(self.redis, stream, b"workers", DEAD_LETTERS, rules) for stream in STREAMS
+        }
+        for group in self.groups.values():
+            self.run(group.ensure())
+        self.add(b"jobs", ["good", "poison", "good"])
+        self.add(b"bulk", ["good"])
 
-    @rule(kinds=st.lists(st.sampled_from(["good", "good", "failing", "poison"]), min_size=1, max_size=4))
-    def add(self, kinds):
+    @rule(
+        stream=streams,
+        kinds=st.lists(st.sampled_from(["good", "good", "failing", "poison"]), min_size=1, max_size=4),
+    )
+    def add(self, stream, kinds):
         for kind in kinds:
-            self.run(self.redis.xadd("jobs", {"job": len(self.kinds)}))
+            self.run(self.redis.xadd(stream, {"job": len(self.kinds)}))
             self.kinds[len(self.kinds)] = kind
 
-    @rule(worker=workers, count=st.integers(1, 5))
-    def read(self, worker, count):
-        for _, batch in self.run(self.redis.xreadgroup("workers", worker, {"jobs": ">"}, count=count)):
-            self.hands[worker] |= {entry: int(fields[b"job"]) for entry, fields in batch}
+    @rule(worker=workers, stream=streams, count=st.integers(1, 5))
+    def read(self, worker, stream, count):
+        if not (self.isolating and self.suspects_with(worker)):
+            for _, batch in self.run(self.redis.xreadgroup("workers", worker, {stream: ">"}, count=count)):
+                self.hands[worker] |= {(stream, entry): int(fields[b"job"]) for entry, fields in batch}
 
-    @rule(worker=workers, count=st.integers(1, 5))
-    def claim(self, worker, count):
-        taken = self.run(self.group.take(worker.encode(), count))
-        self.hands[worker] |= {each.entry_id: int(each.fields[1]) for each in taken}
+    @rule(worker=workers, stream=streams, count=st.integers(1, 5))
+    def claim(self, worker, stream, count):
+        if self.isolating and self.suspects_with(worker):
+            return
+        taken = self.run(self.groups[stream].take(worker.encode(), count))
+        self.hands[worker] |= {(stream, each.entry_id): int(each.fields[1]) for each in taken}
+        for each in taken:
+            last_attempt = each.suspect and each.attempt >= self.max_attempts
+            if self.isolating and last_attempt and len(self.hands[worker]) > 1:
+                self.give_up(worker, (stream, each.entry_id), HANDED_BACK)
 
     @rule(worker=workers, newest_first=st.booleans())
     def handle(self, worker, newest_first):
         if not self.hands[worker]:
             return
-        entry = (max if newest_first else min)(self.hands[worker])
-        job = self.hands[worker][entry]
+        held = (max if newest_first else min)(self.hands[worker], key=self.hands[worker].get)
+        job = self.hands[worker][held]
         if self.kinds[job] == "poison":
             self.end(worker, crashed=True)
-            return
-        del self.hands[worker][entry]
-        if self.kinds[job] == "good":
-            self.run(self.redis.xack("jobs", "workers", entry))
-            self.done.add(job)
+        elif self.kinds[job] == "good":
+            self.run(self.redis.xack(held[0], "workers", held[1]))
+            self.done.add(self.hands[worker].pop(held))
         else:
             self.failures[job] += 1
-            self.run(self.group.give_up(worker.encode(), [(entry, Failure(Cause.HANDLER_ERROR))]))
+            self.give_up(worker, held, Failure(Cause.HANDLER_ERROR))
 
-    @rule(worker=workers, crashed=st.booleans())
+    @rule(count=st.integers(1, 5))
+    def work_a_round(self, count):
+        """Single steps alone would seldom get an entry as far as its last attempt."""
+        self.release(whole=True)
+        for stream in STREAMS:
+            self.look_after(stream, "advance")
+            self.claim("w-0", stream, count)
+            self.read("w-0", stream, count)
+        self.handle("w-0", newest_first=False)
+
+    @rule(worker=workers, killed=st.booleans())
+    def stop(self, worker, killed):
+        """A rollout or a kill, but no kill in a good suspect's turn: nothing tells that from its crash."""
+        if not killed or all(self.kinds[job] != "good" for job in self.suspects_with(worker)):
+            self.end(worker, crashed=killed)
+
     def end(self, worker, crashed):
-        """A crash or a rollout. The next process starts at once, before the operator has looked."""
-        if self.pods[worker].process != self.run(self.group.observe()).processes.get(worker.encode()):
+        """The next process starts at once, before the operator has looked."""
+        recorded = {
+            self.run(group.observe()).processes.get(worker.encode()) for group in self.groups.values()
+        }
+        if recorded != {self.pods[worker].process}:
             # Of two ends between two looks Kubernetes shows only the last, which would blur the blame.
             self.release(whole=True)
-        out = self.run(self.redis.hget(self.group.keys.key(b"state"), "suspect"))
-        if crashed and out in self.hands[worker]:
-            self.crashes_while_out[self.hands[worker][out]] += 1
+        if crashed:
+            self.crashes_while_out.update(self.suspects_with(worker))
         self.hands[worker] = {}
         time.sleep(0.002)
         now = time.time()
@@ -114,54 +153,75 @@ class Herd(RuleBasedStateMachine):
     @rule(whole=st.booleans())
     def release(self, whole):
         """The operator's pass. If not whole, it dies after its first order."""
-        snapshot = self.run(self.group.observe())
-        # Redis runs on this machine, so the clocks are one.
-        situation = Situation(
-            resource="w",
-            recovery=Recovery(),
-            snapshot=snapshot,
-            now=snapshot.now,
-            pods=self.pods,
-            wanted_replicas=2,
-            in_touch_for=60,
-        )
-        for order in plan_recovery(situation).releases[: None if whole else 1]:
-            self.run(self.group.release(order))
-            self.run(self.group.release(order))
+        for group in self.groups.values():
+            snapshot = self.run(group.observe())
+            # Redis runs on this machine, so the clocks are one.
+            situation = Situation(
+                resource="w",
+                recovery=Recovery(),
+                snapshot=snapshot,
+                now=snapshot.now,
+                pods=self.pods,
+                wanted_replicas=2,
+                in_touch_for=60,
+            )
+            for order in plan_recovery(situation).releases:
+                self.run(group.release(order))
+                self.run(group.release(order))
+                if not whole:
+                    return
 
-    @rule(step=st.sampled_from(["advance", "scan", "requeue", "dead_letter"]))
-    def tend(self, step):
-        self.run(getattr(self.group, step)())
+    @rule(stream=streams, step=st.sampled_from(["advance", "scan", "requeue", "dead_letter"]))
+    def look_after(self, stream, step):
+        if not (self.isolating and step == "requeue"):
+            self.run(getattr(self.groups[stream], step)())
 
     @rule(worker=workers)
     def try_to_delete_a_consumer(self, worker):
-        if self.hands[worker]:
-            assert self.run(self.group.delete_consumers([worker.encode()])) == []
+        for stream, _ in self.hands[worker]:
+            assert self.run(self.groups[stream].delete_consumers([worker.encode()])) == []
 
-    @rule(keep=st.integers(2, 8))
-    def trim(self, keep):
-        before = self.in_stream()
-        self.run(self.redis.xtrim("jobs", keep, approximate=False))
-        self.trimmed |= {job for entry, job in before.items() if entry not in self.in_stream()}
+    @rule(stream=streams, keep=st.integers(2, 8))
+    def trim(self, stream, keep):
+        before = self.in_streams()
+        self.run(self.redis.xtrim(stream, keep, approximate=False))
+        self.trimmed |= {before[gone] for gone in before.keys() - self.in_streams().keys()}
 
-    def in_stream(self):
-        return {entry: int(fields[b"job"]) for entry, fields in self.run(self.redis.xrange("jobs"))}
+    def give_up(self, worker, held, failure):
+        del self.hands[worker][held]
+        self.run(self.groups[held[0]].give_up(worker.encode(), [(held[1], failure)]))
+
+    def suspects_with(self, worker):
+        out = {
+            (stream, self.run(self.redis.hget(group.keys.key(b"state"), "suspect")))
+            for stream, group in self.groups.items()
+        }
+        return [job for held, job in self.hands[worker].items() if held in out]
+
+    def in_streams(self):
+        return {
+            (stream, entry): int(fields[b"job"])
+            for stream in STREAMS
+            for entry, fields in self.run(self.redis.xrange(stream))
+        }
 
     def pending(self):
-        rows = self.run(self.redis.xpending_range("jobs", "workers", "-", "+", 1000))
-        return {row["message_id"]: row["consumer"].decode() for row in rows}
+        return {
+            (stream, row["message_id"]): row["consumer"].decode()
+            for stream in STREAMS
+            for row in self.run(self.redis.xpending_range(stream, "workers", "-", "+", 1000))
+        }
 
     def dead(self):
-        return [
-            int(fields[b"job"]) for _, fields in self.run(self.redis.xrange(self.group.keys.dead_letters))
-        ]
+        return [int(fields[b"job"]) for _, fields in self.run(self.redis.xrange(DEAD_LETTERS))]
 
     @invariant()
     def nothing_is_lost(self):
-        cursor = self.run(self.group.observe()).cursor.encode()
-        undelivered = {entry for entry, _ in self.run(self.redis.xrange("jobs", b"(" + cursor))}
-        outstanding = undelivered | self.pending().keys()
-        waiting = [job for entry, job in self.in_stream().items() if entry in outstanding]
+        outstanding = set(self.pending())
+        for stream, group in self.groups.items():
+            after = f"({self.run(group.observe()).cursor}"
+            outstanding |= {(stream, entry) for entry, _ in self.run(self.redis.xrange(stream, after))}
+        waiting = [job for held, job in self.in_streams().items() if held in outstanding]
         accounted = Counter([*waiting, *self.done, *self.dead()])
         assert set(accounted.values()) <= {1}
         assert accounted.keys() | self.trimmed == self.kinds.keys()
@@ -169,13 +229,19 @@ class Herd(RuleBasedStateMachine):
     @invariant()
     def nothing_is_stolen(self):
         pending = self.pending()
-        assert all(pending.get(entry) == worker for worker, held in self.hands.items() for entry in held)
+        assert all(pending.get(held) == worker for worker, hand in self.hands.items() for held in hand)
 
     @invariant()
     def poison_is_contained(self):
-        assert all(count <= self.max_attempts for count in (self.failures + self.crashes_while_out).values())
-        for job in self.dead():
-            assert self.failures[job] or self.crashes_while_out[job]
+        # A crash in company convicts only the third time.
+        most = self.max_attempts if self.isolating else max(self.max_attempts, 3)
+        assert all(count <= most for count in (self.failures + self.crashes_while_out).values())
+        assert all(self.failures[job] or self.crashes_while_out[job] for job in self.dead())
+
+    @invariant()
+    def no_good_entry_is_dead_lettered(self):
+        if self.judge_dead_letters and (good := [job for job in self.dead() if self.kinds[job] == "good"]):
+            raise GoodEntryDeadLettered(good)
 
     def teardown(self):
         try:
@@ -188,23 +254,42 @@ class Herd(RuleBasedStateMachine):
     def everything_ends_done_or_dead(self):
         for _ in range(40 * len(self.kinds)):
             self.release(whole=True)
-            for step in ("advance", "scan", "dead_letter"):
-                self.tend(step)
-            for worker in NAMES:
-                if not any(self.hands.values()):
-                    self.claim(worker, 1)
-                if not any(self.hands.values()):
-                    self.read(worker, 1)
-                self.handle(worker, newest_first=False)
-            if self.run(self.group.observe()).is_idle:
+            for stream in STREAMS:
+                for step in ("advance", "scan", "dead_letter"):
+                    self.look_after(stream, step)
+                for worker in NAMES:
+                    for fetch in (self.claim, self.read):
+                        if not any(self.hands.values()):
+                            fetch(worker, stream, 1)
+                    self.handle(worker, newest_first=False)
+            if all(self.run(group.observe()).is_idle for group in self.groups.values()):
                 break
         assert self.pending() == {}
         self.nothing_is_lost()
         self.poison_is_contained()
-        good = {job for job, kind in self.kinds.items() if kind == "good"}
-        assert good - self.trimmed - set(self.crashes_while_out) <= self.done
+        self.no_good_entry_is_dead_lettered()
+        assert self.kinds.keys() - self.trimmed <= {*self.done, *self.dead()}
 
 
-def test_nothing_is_lost_or_stolen_and_poison_is_contained(redis_url):
-    budget = settings(derandomize=True, deadline=None, max_examples=60, stateful_step_count=50, database=None)
-    run_state_machine_as_test(lambda: Herd(redis_url), settings=budget)
+def test_workers_that_isolate_suspects_lose_nothing_and_no_good_entry_is_dead_lettered(redis_url):
+    run_state_machine_as_test(
+        lambda: Workers(redis_url, isolating=True, judge_dead_letters=True), settings=BUDGET
+    )
+
+
+def test_workers_that_read_on_lose_nothing_and_poison_is_contained(redis_url):
+    run_state_machine_as_test(
+        lambda: Workers(redis_url, isolating=False, judge_dead_letters=False), settings=BUDGET
+    )
+
+
+@pytest.mark.xfail(
+    strict=True,
+    raises=GoodEntryDeadLettered,
+    reason="A suspect counts as alone on its own stream, whatever its worker holds of another.",
+)
+def test_workers_that_read_on_have_no_good_entry_dead_lettered(redis_url):
+    unshrunk = settings(BUDGET, phases=[Phase.generate])
+    run_state_machine_as_test(
+        lambda: Workers(redis_url, isolating=False, judge_dead_letters=True), settings=unshrunk
+    )

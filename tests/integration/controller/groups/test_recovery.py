@@ -1,6 +1,6 @@
 """Recovery and ownership, with the test in the workers' place."""
 
-import asyncio
+import json
 
 import pytest
 
@@ -141,12 +141,20 @@ async def test_deleting_the_resource_deletes_the_group_only_if_asked(
     assert (len(await redis.xinfo_groups("jobs")), await redis.xlen("jobs")) == (groups, 1)
 
 
-async def test_a_resource_that_only_leaves_the_selector_keeps_its_group(site, redis):
+async def test_a_resource_that_only_leaves_the_selector_keeps_its_group(site, redis, operator_log):
     await site.create(deletionPolicy="DeleteGroup")
     await site.ready()
     path = f"/apis/streamherd.dev/v1alpha1/namespaces/{site.namespace}/streamconsumergroups/jobs"
     await site.api.patch(path, {"metadata": {"labels": {"installation": "other"}}})
-    await asyncio.sleep(1)
+
+    def last_word():
+        """Either outcome is logged when the operator has finished with the resource."""
+        lines = map(json.loads, operator_log.read_text().splitlines())
+        ours = (line for line in lines if line.get("namespace") == site.namespace)
+        return [line["message"] for line in ours if line["logger"].endswith(".deletion")]
+
+    [message] = await eventually(last_word)
+    assert "Its group stays" in message
     assert len(await redis.xinfo_groups("jobs")) == 1
 
 
