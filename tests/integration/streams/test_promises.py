@@ -59,7 +59,7 @@ class Workers(RuleBasedStateMachine):
             for ordinal, name in enumerate(NAMES)
         }
 
-    @initialize(max_attempts=st.integers(1, 4))
+    @initialize(max_attempts=st.integers(1, 5))
     def start(self, max_attempts):
         self.max_attempts = max_attempts
         rules = Rules(Retry(max_attempts=max_attempts, backoff=Backoff(initial=Duration("0s"))))
@@ -112,15 +112,16 @@ class Workers(RuleBasedStateMachine):
             self.failures[job] += 1
             self.give_up(worker, held, Failure(Cause.HANDLER_ERROR))
 
-    @rule(count=st.integers(1, 5))
-    def work_a_round(self, count):
+    @rule(order=st.permutations(STREAMS), count=st.integers(1, 5), rounds=st.integers(1, 6))
+    def work(self, order, count, rounds):
         """Single steps alone would seldom get an entry as far as its last attempt."""
-        self.release(whole=True)
-        for stream in STREAMS:
-            self.look_after(stream, "advance")
-            self.claim("w-0", stream, count)
-            self.read("w-0", stream, count)
-        self.handle("w-0", newest_first=False)
+        for _ in range(rounds):
+            self.release(whole=True)
+            for stream in order:
+                self.look_after(stream, "advance")
+                self.read("w-0", stream, count)
+                self.claim("w-0", stream, count)
+            self.handle("w-0", newest_first=False)
 
     @rule(worker=workers, killed=st.booleans())
     def stop(self, worker, killed):
