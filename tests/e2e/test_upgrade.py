@@ -41,6 +41,7 @@ class Orders(Group):
         self.schedules = [
             f"{self.prefix}:{key}" for key in ("%delayed", f"{self.group}:due", f"{self.group}:suspects")
         ]
+        self.notes = f"{self.prefix}:{self.group}:notes"
         self.dead_letters = f"streamherd:{{{name}}}:{self.group}:dead-letters"
 
     async def send_with(self, fate, count):
@@ -89,7 +90,7 @@ class Orders(Group):
         return {
             "pending": [(row["message_id"], row["consumer"], row["times_delivered"]) for row in pending],
             "schedules": [await self.redis.zrange(key, 0, -1, withscores=True) for key in self.schedules],
-            "notes": await self.redis.hgetall(f"{self.prefix}:{self.group}:notes"),
+            "notes": await self.redis.hgetall(self.notes),
             "retention": await self.redis.hgetall(f"{self.prefix}:%retention"),
             "dead letters": await self.redis.xrange(self.dead_letters),
             "totals": (await self.reports_every_state())["totals"],
@@ -136,6 +137,13 @@ class Orders(Group):
         assert await self.redis.xlen(self.dead_letters) == 0
         for ids, attempt in ((self.crashed, 3), (self.failed, 2), (self.held, 1), (self.rejected, 1)):
             assert await self.redis.hmget(f"{self.stream}:attempts", ids) == [b"%d" % attempt] * len(ids)
+
+        async def tidied():
+            """A key that the new release no longer read would be left."""
+            assert await self.redis.exists(*self.schedules, self.notes) == 0
+            return True
+
+        await until(tidied, timeout=30)
 
 
 @pytest.mark.disruptive
