@@ -14,7 +14,6 @@ from chaos.plan import CUT_NODE, POISON, UNEXPLAINED, Fault
 
 # A worker may have read an entry this many seconds before the fault that it then ran into.
 _LEAD = 2.0
-_KUBELET_LAG = 15.0
 # After an outage, the operator and the kubelets try again within this many seconds.
 _CATCHING_UP = 4.0
 # A leader renews its Lease every 2 s.
@@ -130,9 +129,9 @@ class _Timeline:
             return faults[0]
         if number in self._orphaned_by:
             return self._orphaned_by[number]
-        # Such a pod is gone, and loses its entries, while its process works on until the kubelet hears of it.
-        forced = (s for s in self._history.strikes if (s.fault, s.group) == (Fault.POD_FORCE_DELETED, group))
-        outlived = any(0 <= first_done - strike.began <= _KUBELET_LAG for strike in forced)
+        # Such a pod is gone, and loses its entries, while its process works on.
+        forced = (each for each in self._history.force_deleted.values() if each.group == group)
+        outlived = any(each.began <= first_done <= each.ended for each in forced)
         return Fault.POD_FORCE_DELETED if outlived else UNEXPLAINED
 
     def _redis_faults(self, group: str, moment: float) -> list[Fault]:

@@ -117,8 +117,11 @@ class Faults:
     async def _delete_pod(self, step: Step, chance: random.Random) -> None:
         victim = await self._victim(step, chance)
         query = {"gracePeriodSeconds": 0} if step.fault is Fault.POD_FORCE_DELETED else None
+        began = time.time()
         await self._stage.api.request("DELETE", PODS.path(self._stage.namespace, victim.pod), query=query)
         victim.doomed_by = step.fault
+        if query:
+            self._history.force_deleted[victim.pod_uid] = Strike(step.fault, step.group, began, time.time())
 
     async def _roll_out(self, step: Step, chance: random.Random) -> None:
         await self._patch(step, {"template": {"metadata": {"annotations": {"version": str(step.seed)}}}})

@@ -45,6 +45,8 @@ class History:
     strikes: list[Strike] = field(default_factory=list)
     outages: list[Strike] = field(default_factory=list)
     """Of Redis: one for each group on the shard that was hit."""
+    force_deleted: dict[str, Strike] = field(default_factory=dict)
+    """By the pod's uid. Each ends with the pod's last process, which works on until the kubelet hears."""
     leaderless: list[float] = field(default_factory=list)
     """For how long no operator renewed the Lease, each time that the API server was back."""
     renewals: list[float] = field(default_factory=list)

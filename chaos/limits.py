@@ -15,8 +15,9 @@ class Limit(NamedTuple):
     """For each time that it strikes."""
 
 
-# Kubernetes reports an exit within about a second. This is far below ackTimeout, which would also do the job.
-_EXIT = Limit(8, 3 * BATCH)
+# Kubernetes reports an exit within about a second, and where a pod's status lags it takes 10 s of silence.
+# This is well below ackTimeout, which would also do the job.
+_EXIT = Limit(13, 3 * BATCH)
 # No exit is seen, so it takes a lease of 15 s or the ackTimeout of 20 s.
 _SILENCE = Limit(30, 3 * BATCH)
 _OUTAGE = Limit(20, 10 * BATCH)

@@ -21,6 +21,7 @@ class PodProcess:
     """A group's name, or OPERATOR."""
     node: str
     handle: psutil.Process
+    pod_uid: str = ""
     doomed_by: str | None = None
     frozen: bool = False
     ended: asyncio.Event = field(default_factory=asyncio.Event)
@@ -66,7 +67,7 @@ class Processes:
         variables = handle.environ()
         pod = variables.get("HOSTNAME", "")
         if variables.get("LEDGER_URL") == self._stage.ledger.url:
-            return PodProcess(pod, variables["CONSUMER_GROUP"], node, handle)
+            return PodProcess(pod, variables["CONSUMER_GROUP"], node, handle, variables["POD_UID"])
         return (
             PodProcess(pod, OPERATOR, node, handle)
             if pod.startswith(self._stage.operator_namespace)

@@ -78,6 +78,8 @@ class Run:
         return len(await self._traffic.consumers(group)) >= self._profile.workers
 
     async def _on_end(self, process: PodProcess) -> None:
+        if deletion := self._history.force_deleted.get(process.pod_uid):
+            self._history.force_deleted[process.pod_uid] = dataclasses.replace(deletion, ended=time.time())
         if process.role != OPERATOR:
             await self._traffic.note_orphans(process.doomed_by, process.role, process.pod, process.node)
         # A kubelet looks at a crashed container again only after ten seconds or so, unless its pod changes.

@@ -101,9 +101,11 @@ def _resource(stage: Stage, profile: Profile, group: str, placement: Manifest) -
     files = sorted(_WORKERS.glob("*.py"))
     template = workloads.template_with_code(stage.cluster, stage.namespace, _COMMANDS[group], *files)
     template["spec"].update(placement, terminationGracePeriodSeconds=8)
-    template["spec"]["containers"][0].update(
-        env=[{"name": "LEDGER_URL", "value": stage.ledger.url}], resources={"limits": {"memory": "160Mi"}}
-    )
+    variables = [
+        {"name": "LEDGER_URL", "value": stage.ledger.url},
+        {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}},
+    ]
+    template["spec"]["containers"][0].update(env=variables, resources={"limits": {"memory": "160Mi"}})
     spec = {
         "redis": {"url": stage.redis.servers[0].url, "cluster": True},
         "streams": [{"name": stream_of(group).decode()}],

@@ -130,6 +130,18 @@ def test_more_duplicates_than_a_fault_explains_fail_the_run(history, remains, ca
     assert f"too many duplicates: ['{cause}" in failure
 
 
+@pytest.mark.parametrize(
+    ("group", "last_process_ended", "cause"),
+    [("plain", 102, Fault.POD_FORCE_DELETED), ("plain", 100, UNEXPLAINED), ("library", 102, UNEXPLAINED)],
+)
+def test_a_force_deleted_pod_explains_duplicates_for_as_long_as_its_processes_live(
+    history, remains, group, last_process_ended, cause
+):
+    history.force_deleted["uid"] = Strike(Fault.POD_FORCE_DELETED, group, 50, last_process_ended)
+    history.repeats[0].append(107)
+    assert audit(history, remains).duplicates == {cause: 1}
+
+
 @pytest.mark.parametrize("sabotage", SABOTAGES)
 def test_each_sabotage_still_fits_the_source(sabotage):
     file = SABOTAGES[sabotage].file
