@@ -196,10 +196,14 @@ class Faults:
     async def _cut_node(self, step: Step, chance: random.Random) -> None:
         self._stage.cluster.cut(CUT_NODE)
         try:
-            for process in self._processes.of():
-                if process.node == CUT_NODE and process.role != OPERATOR:
-                    await self._traffic.note_orphans(step.fault, process.role, process.pod, process.node)
-            await asyncio.sleep(self._profile.node_cut_for)
+            noted = set()
+            # Twice, since a process that started just before the cut is only found a moment later.
+            for pause in (2, self._profile.node_cut_for - 2):
+                for process in self._processes.of():
+                    if process.node == CUT_NODE and process.role != OPERATOR and process.pod not in noted:
+                        noted.add(process.pod)
+                        await self._traffic.note_orphans(step.fault, process.role, process.pod, process.node)
+                await asyncio.sleep(pause)
         finally:
             self._stage.cluster.heal(CUT_NODE)
 

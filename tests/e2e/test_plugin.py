@@ -25,7 +25,7 @@ class User:
         self._lab, self.kubeconfig = lab, kubeconfig
         self._subjects = [{"kind": "ServiceAccount", "name": "on-call", "namespace": lab.namespace}]
         lab.kubectl("create", "serviceaccount", "on-call")
-        config = yaml.safe_load(lab.cluster.kubectl("config", "snapshot", "--minify", "--flatten"))
+        config = yaml.safe_load(lab.cluster.kubectl("config", "view", "--minify", "--flatten"))
         config["users"][0]["user"] = {"token": lab.kubectl("create", "token", "on-call").strip()}
         config["contexts"][0]["context"]["namespace"] = lab.namespace
         kubeconfig.write_text(json.dumps(config))
