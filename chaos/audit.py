@@ -145,9 +145,8 @@ class _Timeline:
 def _recoveries(history: History) -> dict[str, list[Recovery]]:
     found = defaultdict(list)
     for orphans in (each for each in history.orphans if each.numbers):
-        done = [history.done[n] for n in orphans.numbers if n in history.done and n not in history.fates]
         seconds = _seconds_outside(_pauses(history, orphans), orphans.at, orphans.taken_back_at)
-        found[orphans.cause].append(Recovery(seconds, max([*done, orphans.at]) - orphans.at))
+        found[orphans.cause].append(Recovery(seconds, history.until_done(orphans)))
     done_at: defaultdict[str, list[float]] = defaultdict(list)
     for batch in history.batches:
         done_at[batch.group] += {history.done[n] for n in batch.numbers if n in history.done}

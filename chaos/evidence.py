@@ -27,8 +27,7 @@ class Evidence:
         events = [{"at": strike.began, **dataclasses.asdict(strike)} for strike in history.strikes]
         events += [{"at": each.began, "outage": dataclasses.asdict(each)} for each in history.outages]
         for orphans in history.orphans:
-            done = [history.done[n] for n in orphans.numbers if n in history.done and n not in history.fates]
-            waited = round(max([*done, orphans.at]) - orphans.at, 2)
+            waited = round(history.until_done(orphans), 2)
             events.append(
                 dataclasses.asdict(orphans) | {"numbers": sorted(orphans.numbers), "waited": waited}
             )

@@ -61,6 +61,11 @@ class History:
     repeats: defaultdict[int, list[float]] = field(default_factory=lambda: defaultdict(list))
     memory: defaultdict[str, list[tuple[float, int]]] = field(default_factory=lambda: defaultdict(list))
 
+    def until_done(self, orphans: Orphans) -> float:
+        """Seconds until the last of them was done, leaving out those that were made to fail."""
+        done = [self.done[n] for n in orphans.numbers if n in self.done and n not in self.fates]
+        return max([*done, orphans.at]) - orphans.at
+
 
 @dataclass
 class Remains:

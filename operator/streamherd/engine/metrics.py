@@ -1,4 +1,4 @@
-"""FrontEnd time and outcomes. They are added up a flush at a time, and formatted only when scraped."""
+"""Job time and outcomes. They are added up a flush at a time, and formatted only when scraped."""
 
 import math
 from bisect import bisect_right

@@ -38,10 +38,8 @@ class Moved(NamedTuple):
 async def find(group: Group, leases_from: bytes) -> DueWork:
     """Far cheaper than a snapshot. It looks at one page of the leases."""
     now, names, next_in, suspects, owned, cursor, expired = await group.run_script("due_work", leases_from)
-    moves, leases = (
-        [Move(name.decode()) for name in names],
-        {name: parse_lease(text) for name, text in expired},
-    )
+    moves = [Move(name.decode()) for name in names]
+    leases = {name: parse_lease(text) for name, text in expired}
     return DueWork(now / 1000, moves, next_in / 1000, bool(suspects), bool(owned), cursor, leases)
 
 

@@ -13,6 +13,7 @@ from redis.exceptions import NoScriptError
 from streamherd.policy import ownership
 from streamherd.policy.snapshot import GroupSnapshot
 from streamherd.streams.client.connect import Client
+from streamherd.streams.group import milliseconds
 from streamherd.streams.keys import GroupKeys, delayed_key
 from streamherd.streams.scripts import Argument, script
 
@@ -55,7 +56,8 @@ async def changed(client: Client, groups: Sequence[IdleGroup]) -> list[IdleGroup
 
 def _call(batch: Sequence[IdleGroup]) -> tuple[list[bytes], list[Argument]]:
     keys = list(chain.from_iterable(group.keys for group in batch))
-    return keys, [round(ownership.LIFETIME * 1000), *chain.from_iterable(group.arguments for group in batch)]
+    arguments = chain.from_iterable(group.arguments for group in batch)
+    return keys, [milliseconds(ownership.LIFETIME), *arguments]
 
 
 def _batches(groups: Sequence[IdleGroup], *, by_slot: bool) -> list[Sequence[IdleGroup]]:

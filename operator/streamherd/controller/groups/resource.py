@@ -56,11 +56,8 @@ class ResourceGroups:
         """Follow the spec and its Secrets to a client, keeping what is remembered of each stream."""
         resolved = await self._context.endpoints.resolve(self._key[0], spec.redis, refresh=refresh)
         if self._shared is None or self._shared.endpoint != resolved.endpoint:
-            old, self._shared, self._spec = (
-                self._shared,
-                self._context.clients.acquire(resolved.endpoint),
-                None,
-            )
+            old, self._shared = self._shared, self._context.clients.acquire(resolved.endpoint)
+            self._spec = None
             if old:
                 await self._context.clients.release(old)
         if spec is not self._spec:

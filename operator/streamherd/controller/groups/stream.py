@@ -71,8 +71,8 @@ class StreamState:
                     result += step
                     if step.changed:
                         seen = await self.observe(seen.spec, seen.stream, seen.group)
-                    if obstacle := self.ownership.obstacle(seen):
-                        raise obstacle
+                        if obstacle := self.ownership.obstacle(seen):
+                            raise obstacle
                 return result + await self._report(seen)
         except KubeError as error:
             message = f"Recovery is on hold: pods cannot be read. {error}"

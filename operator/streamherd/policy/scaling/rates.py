@@ -1,4 +1,4 @@
-"""MeasuredRates from counts, in constant memory."""
+"""Rates from counts, in constant memory."""
 
 import math
 
