@@ -471,6 +471,16 @@ spec:
                     - message: must be a duration such as 500ms, 90s, 1m30s, 24h or 7d, and above zero
                       rule: self.matches('^((([0-9]{1,9}(?:[.][0-9]+)?) ?(ms|s|m|h|d) ?)+)$') && self.matches('[1-9N]')
                     description: Dead-letter entries older than this instead of redelivering them.
+                  stampCopies:
+                    default: false
+                    description: Add the streamherd-* fields to copies. Where other groups read the stream, they are always
+                      added.
+                    type: boolean
+                  replaceWorkers:
+                    default: true
+                    description: Replace pods that are frozen, that fail while their peers succeed, or that Kubernetes makes
+                      wait after an entry crashed them or after they exited with 0.
+                    type: boolean
                 type: object
                 description: When entries are taken back, and how they reach another worker.
                 default: {}
@@ -516,6 +526,15 @@ spec:
                     type: object
                     description: The waits between attempts, each varied by 20%.
                     default: {}
+                  maxOutage:
+                    default: 24h
+                    description: For how long failures that are not an entry's fault cost it no attempt. With 0s every failure
+                      does.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a duration such as 500ms, 90s, 1m30s, 24h or 7d
+                      rule: self.matches('^((([0-9]{1,9}(?:[.][0-9]+)?) ?(ms|s|m|h|d) ?)+)$')
                 type: object
                 description: How often, and how soon, a failed entry is tried again.
                 default: {}
@@ -627,7 +646,7 @@ spec:
                 description: Entries that workers hold and have not acknowledged.
               retrying:
                 type: integer
-                description: Entries waiting out a backoff, or waiting to be tried alone after two crashes.
+                description: Entries waiting out a backoff, or waiting for their turn after a crash.
               delayed:
                 type: integer
                 description: Entries published with a delay, and not yet in their stream.
@@ -651,13 +670,20 @@ spec:
                     type: number
                   completions:
                     default: 0
-                    description: Entries finished each second.
+                    description: Entries finished with success each second.
+                    type: number
+                  failures:
+                    default: 0
+                    description: 'Deliveries that failed each second: errors, timeouts and crashes.'
                     type: number
                   perWorker:
                     type: number
                     description: Entries that one busy worker finishes each second, once measured.
                 type: object
                 description: Recent throughput.
+              commonestError:
+                type: string
+                description: The error that most of the recent failures gave.
               streams:
                 items:
                   properties:
@@ -709,6 +735,10 @@ spec:
                   retried:
                     default: 0
                     description: Failures that workers reported and that led to another attempt.
+                    type: integer
+                  failed:
+                    default: 0
+                    description: Deliveries that failed, whether or not they cost an attempt. A crash counts once.
                     type: integer
                   requeued:
                     default: 0

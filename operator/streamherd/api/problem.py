@@ -37,6 +37,8 @@ class Reason(StrEnum):
     ROLLING_OUT = "RollingOut", ReasonKind.RECONCILING
     WORKERS_CRASHING = "WorkersCrashing", ReasonKind.RECONCILING
     WORKERS_UNSCHEDULABLE = "WorkersUnschedulable", ReasonKind.RECONCILING
+    IMAGE_PULL_FAILING = "ImagePullFailing", ReasonKind.RECONCILING
+    INTERNAL_ERROR = "InternalError", ReasonKind.RECONCILING
     REDIS_UNREACHABLE = "RedisUnreachable", ReasonKind.RECONCILING
     REDIS_BUSY = "RedisBusy", ReasonKind.RECONCILING
     REDIS_READ_ONLY = "RedisReadOnly", ReasonKind.RECONCILING
@@ -80,6 +82,16 @@ class Reason(StrEnum):
     APPEND_ONLY_FILE_FAILING = "AppendOnlyFileFailing", ReasonKind.WARNING
     REDIS_LOST_DATA = "RedisLostData", ReasonKind.WARNING
     WHITE_SPACE_IN_SECRET = "WhiteSpaceInSecret", ReasonKind.WARNING
+    OUTAGE = "Outage", ReasonKind.WARNING
+    WORKER_BROKEN = "WorkerBroken", ReasonKind.WARNING
+    MANY_FAILURES = "ManyFailures", ReasonKind.WARNING
+    WORKERS_STUCK = "WorkersStuck", ReasonKind.WARNING
+    UNACKNOWLEDGED = "Unacknowledged", ReasonKind.WARNING
+    THROTTLED = "Throttled", ReasonKind.WARNING
+    STREAM_REMOVED = "StreamRemoved", ReasonKind.WARNING
+    REDIS_CHANGED = "RedisChanged", ReasonKind.WARNING
+    REPLICAS_IGNORED = "ReplicasIgnored", ReasonKind.WARNING
+    PATTERN_NOT_EXPANDED = "PatternNotExpanded", ReasonKind.WARNING
 
     GROUP_CREATED = "GroupCreated", ReasonKind.EVENT
     SCALED_UP = "ScaledUp", ReasonKind.EVENT
@@ -90,6 +102,7 @@ class Reason(StrEnum):
     GHOSTS_DELETED = "GhostsDeleted", ReasonKind.EVENT
     DEAD_LETTERED = "DeadLettered", ReasonKind.EVENT
     ENTRIES_DESTROYED = "EntriesDestroyed", ReasonKind.EVENT
+    WORKER_REPLACED = "WorkerReplaced", ReasonKind.EVENT
     MENDED = "Mended", ReasonKind.EVENT
 
     FIXED = "Fixed", ReasonKind.SIZE
@@ -106,6 +119,7 @@ class Reason(StrEnum):
     PODS_CRASHING = "PodsCrashing", ReasonKind.SIZE
     PODS_NOT_STARTING = "PodsNotStarting", ReasonKind.SIZE
     WORKERS_NOT_READING = "WorkersNotReading", ReasonKind.SIZE
+    WORK_FAILING = "WorkFailing", ReasonKind.SIZE
     BOTTLENECK = "Bottleneck", ReasonKind.SIZE
     HELD_ENTRIES = "HeldEntries", ReasonKind.SIZE
 

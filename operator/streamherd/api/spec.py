@@ -174,6 +174,11 @@ class Recovery(Model):
     """How long a consumer that is no pod must be silent before it is cleared away, or Never."""
     max_entry_age: PositiveDuration | None = None
     """Dead-letter entries older than this instead of redelivering them."""
+    stamp_copies: bool = False
+    """Add the streamherd-* fields to copies. Where other groups read the stream, they are always added."""
+    replace_workers: bool = True
+    """Replace pods that are frozen, that fail while their peers succeed, or that Kubernetes makes wait after
+    an entry crashed them or after they exited with 0."""
 
     @property
     def copies(self) -> Copies:
@@ -198,6 +203,8 @@ class Retry(Model):
     """How many failed deliveries make an entry a dead letter."""
     backoff: Backoff = Field(default_factory=Backoff)
     """The waits between attempts, each varied by 20%."""
+    max_outage: Duration = Duration("24h")
+    """For how long failures that are not an entry's fault cost it no attempt. With 0s every failure does."""
 
     @property
     def limit(self) -> int | None:

@@ -10,7 +10,8 @@ MAX_CONSUMERS_SHOWN = 10
 
 WarningType = Literal[
     "EntriesHeld", "DeadLettersBlocked", "UnexpectedConsumers", "NodeLost", "RedisNotDurable", "DataLost",
-    "RetentionFailing", "UntidySecret", "Suspended",
+    "RetentionFailing", "UntidySecret", "Suspended", "WorkFailing", "NotProgressing", "Throttled",
+    "EntriesDestroyed", "EntriesLeftBehind", "SpecIgnored",
 ]  # fmt: skip
 ConditionType = Literal["Ready", "Reconciling", "Stalled"] | WarningType
 
@@ -56,7 +57,9 @@ class Rates(Model):
     arrivals: float = 0
     """Entries added each second."""
     completions: float = 0
-    """Entries finished each second."""
+    """Entries finished with success each second."""
+    failures: float = 0
+    """Deliveries that failed each second: errors, timeouts and crashes."""
     per_worker: float | None = None
     """Entries that one busy worker finishes each second, once measured."""
 
@@ -66,6 +69,8 @@ class Totals(Model):
     """Entries taken back from dead, hung or unknown consumers."""
     retried: int = 0
     """Failures that workers reported and that led to another attempt."""
+    failed: int = 0
+    """Deliveries that failed, whether or not they cost an attempt. A crash counts once."""
     requeued: int = 0
     """Entries added to their stream again."""
     dead_lettered: int = 0
@@ -103,7 +108,7 @@ class Status(Model):
     pending: int | None = None
     """Entries that workers hold and have not acknowledged."""
     retrying: int | None = None
-    """Entries waiting out a backoff, or waiting to be tried alone after two crashes."""
+    """Entries waiting out a backoff, or waiting for their turn after a crash."""
     delayed: int | None = None
     """Entries published with a delay, and not yet in their stream."""
     stream_length: int | None = None
@@ -116,6 +121,8 @@ class Status(Model):
     """The age of the oldest entry of the backlog."""
     rates: Rates | None = None
     """Recent throughput."""
+    commonest_error: str | None = None
+    """The error that most of the recent failures gave."""
     streams: list[StreamStatus] | None = None
     """Each stream whose group the operator looks after."""
     consumers: list[ConsumerStatus] | None = None

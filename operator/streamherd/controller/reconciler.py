@@ -21,6 +21,7 @@ from streamherd.controller.status.build import next_status
 from streamherd.controller.status.writer import StatusWriter
 from streamherd.controller.workload.budget import Budget
 from streamherd.controller.workload.refused_pods import RefusedPods
+from streamherd.controller.workload.replacement import Replacer
 from streamherd.controller.workload.stateful_set import StatefulSetWriter
 from streamherd.kube.client import KubeError
 from streamherd.kube.inventory import Key
@@ -28,6 +29,7 @@ from streamherd.logs import about
 from streamherd.policy import workers
 from streamherd.policy.scaling import Decision
 from streamherd.policy.summary import ObservedStream
+from streamherd.policy.work import WorkHistory
 from streamherd.streams.client.errors import REDIS_ERRORS, explain
 from streamherd.streams.tasks import sleep_until
 
@@ -51,6 +53,7 @@ class Reconciler:
         self._groups = ResourceGroups(context, key, resource.metadata.uid, resource.status)
         self._stateful_set = StatefulSetWriter(context, key)
         self._budget, self._refused_pods = Budget(context), RefusedPods(context, key)
+        self._replacer, self._work = Replacer(context, key), WorkHistory()
         self._replicas = Replicas(resource.status)
         self._writer = StatusWriter(context, resource)
         self._woken = asyncio.Event()
@@ -112,6 +115,7 @@ class Reconciler:
             for action in (
                 self._stateful_set.plan(resource, template, size),
                 self._groups.plan_draining(streams, workers.leaving(pods, size)),
+                self._replacer.plan(resource, streams),
                 self._budget.plan(resource) if template else None,
                 Action(self._refused_pods.check),
             ):
@@ -148,6 +152,7 @@ class Reconciler:
         rolling_out, name = bool(current and current.rolling_out), self._key[1]
         return (
             Result(workers.unreadiness(pods, size.replicas, rolling_out=rolling_out, now=now))
+            + Result(warnings=self._work.warnings(self.resource, streams, pods, now))
             + warning("NodeLost", workers.lost_nodes(pods, now))
             + warning("UnexpectedConsumers", workers.foreign_names(name, snapshots, pods, foreign, now))
             + recheck(None if workers.settled(pods, snapshots, now) else _UNSETTLED_INTERVAL)

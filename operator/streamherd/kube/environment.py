@@ -29,7 +29,7 @@ def variables(spec: Spec, endpoint: Endpoint) -> list[Json]:
         "CONSUMER_GROUP": spec.group,
         "DEAD_LETTER_STREAM": dead_letter_stream(spec),
         **_redis_values(spec.redis, endpoint),
-        worker_config.VARIABLE: config.model_dump_json(exclude_none=True),
+        worker_config.VARIABLE: config.as_variable(),
     }
     name = {"name": "CONSUMER_NAME", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
     return [name, *(_variable(name, value) for name, value in values.items() if value)]

@@ -13,6 +13,8 @@ from streamherd.policy.snapshot import Lease
 class Blame(StrEnum):
     NONE = "none"
     """Nothing failed: the attempt is refunded."""
+    LATER = "later"
+    """The worker asks for it again after a wait, which costs no attempt within maxOutage."""
     CRASH = "crash"
     """The process died or hung, and any entry that it held may be the cause."""
     ERROR = "error"
@@ -37,6 +39,9 @@ class Cause(Enum):
     ACK_TIMEOUT = Blame.ERROR, "held beyond ackTimeout", "AckTimeout"
     HANDLER_ERROR = Blame.ERROR, "failed", "HandlerError"
     HANDLER_TIMEOUT = Blame.ERROR, "timed out", "HandlerTimeout"
+    POSTPONED = Blame.LATER, "postponed", "HandlerError"
+    THROTTLED = Blame.LATER, "throttled", "HandlerError"
+    INTERRUPTED = Blame.NONE, "cancelled"
     REJECTED = Blame.PERMANENT, "rejected", "Rejected"
     INVALID = Blame.PERMANENT, "invalid", "Invalid"
 
@@ -60,6 +65,8 @@ class Failure(NamedTuple):
 
 
 HANDED_BACK = Failure(Cause.HANDED_BACK)
+INTERRUPTED = Failure(Cause.INTERRUPTED)
+"""For a job that was cut short. What it costs depends on why the worker is stopping."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,10 +81,14 @@ class Release:
     """A lease renewed later than this cancels the order."""
     process: str = ""
     """Recorded in Redis once the order is carried out, so that it is not given twice."""
+    revision: str = ""
+    """The template revision of that process, under which its outcomes are counted."""
 
     @classmethod
-    def up_to(cls, moment: float, consumer: bytes, cause: Cause, process: str = "") -> Self:
-        return cls(consumer, cause, moment, moment, process)
+    def up_to(
+        cls, moment: float, consumer: bytes, cause: Cause, process: str = "", revision: str = ""
+    ) -> Self:
+        return cls(consumer, cause, moment, moment, process, revision)
 
     @classmethod
     def of_expired(cls, consumer: bytes, lease: Lease, now: float, *, pod_leaving: bool = False) -> Self:

@@ -40,6 +40,29 @@ class Lease:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Outcomes:
+    """How the work on one stream has gone for one worker, one template revision, or the whole group."""
+
+    succeeded: int = 0
+    """A library worker reports each second. For others it is a lower bound, shared out among them."""
+    failed: int = 0
+    succeeded_at: float = 0
+    failed_at: float = 0
+    crashed_at: float = 0
+    """When entries were last taken from it because it had crashed, frozen or hung."""
+    failing_since: float | None = None
+    """Set while many different entries fail and almost none succeeds."""
+
+
+@dataclass(frozen=True, slots=True)
+class Throttle:
+    at: float
+    """When a handler last raised Throttled."""
+    rate: float
+    """The calls a second that the group started again with."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class GroupSnapshot:
     now: float
     kind: str = "stream"
@@ -80,6 +103,14 @@ class GroupSnapshot:
     dead_letter_kind: str = "none"
     dead_letters: int = 0
     totals: Mapping[str, int] = field(default_factory=dict)
+    outcomes: Outcomes = Outcomes()
+    worker_outcomes: Mapping[bytes, Outcomes] = field(default_factory=dict)
+    """By consumer name. They start afresh with a new pod, and outlast a deleted consumer by ten minutes."""
+    revision_outcomes: Mapping[str, Outcomes] = field(default_factory=dict)
+    commonest_error: str = ""
+    """Among the recent failures. It stays after they end."""
+    throttle: Throttle | None = None
+    """Kept on one of a resource's streams, for all of them."""
 
     @property
     def released(self) -> int:

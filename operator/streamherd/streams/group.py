@@ -34,6 +34,7 @@ class Rules:
     max_entry_age: Duration | None = None
     copies: Copies = "Unshared"
     despite_producer_ids: bool = False
+    stamp_copies: bool = False
 
     def for_scripts(self) -> str:
         backoff = self.retry.backoff
@@ -97,7 +98,9 @@ class Group:
         group: bytes,
         dead_letter_stream: bytes | None = None,
         rules: Rules | None = None,
+        streams: Sequence[bytes] = (),
     ) -> None:
+        """`streams` are all that the same workers read."""
         self.client = client
         self.keys = GroupKeys(stream, group, dead_letter_stream or default_dead_letter_stream(stream, group))
         self._script_keys = self.keys.for_scripts()

@@ -13,5 +13,6 @@ def groups_of(spec: Spec, client: Client) -> list[Group]:
     if spec.redis.cluster:
         require_one_slot([*streams, dead_letters])
     recovery = spec.recovery
-    rules = Rules(spec.retry, recovery.max_entry_age, recovery.copies, recovery.redelivery == "Requeue")
-    return [Group(client, stream, spec.group.encode(), dead_letters, rules) for stream in streams]
+    requeue = recovery.redelivery == "Requeue"
+    rules = Rules(spec.retry, recovery.max_entry_age, recovery.copies, requeue, recovery.stamp_copies)
+    return [Group(client, stream, spec.group.encode(), dead_letters, rules, streams) for stream in streams]
