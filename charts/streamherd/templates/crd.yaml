@@ -49,6 +49,10 @@ spec:
       type: integer
       jsonPath: .status.deadLetters
       priority: 0
+    - name: Warnings
+      type: string
+      jsonPath: .status.warnings
+      priority: 0
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -783,6 +787,9 @@ spec:
               operator:
                 type: string
                 description: The namespace and name of the operator's Service, where the kubectl plugin asks.
+              warnings:
+                type: string
+                description: The types of the warnings among the conditions, joined by commas, for kubectl get.
               conditions:
                 default: []
                 description: Ready is always present. Reconciling, Stalled and the warnings appear while they are true.

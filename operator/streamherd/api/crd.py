@@ -26,6 +26,7 @@ _COLUMNS = [
     ("Backlog", "integer", ".status.backlog", 0),
     ("Pending", "integer", ".status.pending", 0),
     ("Dead", "integer", ".status.deadLetters", 0),
+    ("Warnings", "string", ".status.warnings", 0),
     ("Age", "date", ".metadata.creationTimestamp", 0),
     ("Stream", "string", ".spec.streams[0].name", 1),
     ("Group", "string", ".spec.group", 1),

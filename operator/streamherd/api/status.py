@@ -137,6 +137,8 @@ class Status(Model):
     """A digest of the Redis address, by which a server that lost its data is told from another server."""
     operator: str | None = None
     """The namespace and name of the operator's Service, where the kubectl plugin asks."""
+    warnings: str | None = None
+    """The types of the warnings among the conditions, joined by commas, for kubectl get."""
     conditions: list[Condition] = Field([], json_schema_extra=keyed_by("type"))
     """Ready is always present. Reconciling, Stalled and the warnings appear while they are true."""
 

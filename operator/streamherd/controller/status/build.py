@@ -59,6 +59,7 @@ def next_status(
         would_do=list(result.would_do) or None,
         server=groups.server,
         operator=operator,
+        warnings=",".join(sorted(warnings)) or None,
         conditions=conditions(
             previous.conditions,
             problem=result.problem,
