@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 VENV := .venv/.installed
 
-.PHONY: chaos help demo up down test lint test-unit test-integration test-e2e format dist pins
+.PHONY: chaos drills help demo up down test lint test-unit test-integration test-e2e format dist pins
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "  make %-17s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
@@ -23,7 +23,7 @@ lint: $(VENV) ## Check style, types, import layers and workflows
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
-	$(BIN)/mypy --package dev --package chaos --package bench --exclude 'chaos/workers|bench/worker/contenders'
+	$(BIN)/mypy --package dev --package chaos --package bench --exclude 'chaos/workers|bench/drills/workers|bench/worker/contenders'
 	$(BIN)/lint-imports
 	"$$($(BIN)/python -m dev.tools actionlint)"
 
@@ -38,6 +38,9 @@ test-e2e: $(VENV) ## Test the chart-installed operator with real pods
 
 chaos: $(VENV) ## Prove under faults that nothing is lost; CHAOS="short", "soak", "--seed 2" or "--sabotage stealing"
 	@$(BIN)/python -m chaos $(CHAOS)
+
+drills: $(VENV) ## Measure outages, broken pods, throttling and poison; DRILLS="outage --scale 0.1"
+	@$(BIN)/python -m bench.drills $(DRILLS)
 
 format: $(VENV) ## Format the code
 	$(BIN)/ruff check --fix

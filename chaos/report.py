@@ -2,11 +2,12 @@
 
 import itertools
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 
 from chaos.audit import Audit
 from chaos.limits import LIMITS
 from chaos.plan import Fault
+from dev.markdown import table
 
 
 def report(audit: Audit) -> str:
@@ -22,12 +23,12 @@ def report(audit: Audit) -> str:
         "ghosts": len(audit.ghosts),
         "duplicates": audit.duplicates.total(),
     }
-    parts = [_table(list(totals), [[f"{count:,}" for count in totals.values()]]), _by_fault(audit)]
+    parts = [table(list(totals), [[f"{count:,}" for count in totals.values()]]), _by_fault(audit)]
     if audit.dropped:
         parts.append(f"Entries that Redis dropped in a failover, by number: {_ranges(audit.dropped)}")
     if audit.memory:
         rows = [[name, *(f"{size / 2**20:.1f}" for size in sizes)] for name, sizes in audit.memory.items()]
-        parts.append(_table(["process", "MiB, second quarter", "MiB, last quarter"], rows))
+        parts.append(table(["process", "MiB, second quarter", "MiB, last quarter"], rows))
     parts.append("\n".join(f"FAILED: {failure}" for failure in audit.failures) or "PASSED")
     return "\n\n".join(parts)
 
@@ -43,11 +44,7 @@ def _by_fault(audit: Audit) -> str:
         duplicates = (audit.duplicates[cause], audit.duplicates_allowed[cause])
         rows.append([cause, audit.faults[cause] or "", len(recoveries), *times, *duplicates])
     heads = ["fault", "struck", "recoveries timed", "median s", "longest s", "limit s", "all done, longest s"]
-    return _table([*heads, "duplicates", "limit"], rows)
-
-
-def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    return "\n".join(f"| {' | '.join(map(str, row))} |" for row in (heads, ["---"] * len(heads), *rows))
+    return table([*heads, "duplicates", "limit"], rows)
 
 
 def _ranges(numbers: Sequence[int]) -> str:
