@@ -3,11 +3,13 @@
 import asyncio
 import threading
 from contextlib import suppress
+from contextvars import Context, ContextVar, copy_context
 from queue import SimpleQueue
+from typing import Any, cast
 
 from streamherd.api.problem import Problem, Reason
 from streamherd.engine.job_queue import JobQueue
-from streamherd.policy.blame import HANDED_BACK
+from streamherd.policy.blame import INTERRUPTED
 from streamherd.worker.failures import failure_of
 from streamherd.worker.handler import Handler
 
@@ -16,13 +18,20 @@ _YIELD_EVERY = 0.002
 
 
 async def run_handlers(handler: Handler, queue: JobQueue) -> None:
-    """Runs until cancelled. That cancels async handlers; a sync one goes on until it returns."""
-    await (_run_tasks if handler.is_async else _run_threads)(handler, queue)
+    """Runs until cancelled. That cancels async handlers; a sync one goes on until it returns.
+
+    Each call sees the context variables of our caller, and none that an earlier call has set.
+    """
+    await (_run_tasks if handler.is_async else _run_threads)(handler, queue, copy_context())
 
 
-async def _run_tasks(handler: Handler, queue: JobQueue) -> None:
-    loop = asyncio.get_running_loop()
+async def _run_tasks(handler: Handler, queue: JobQueue, baseline: Context) -> None:
+    """A task for each call would cost more than all the rest, so a runner serves until a call changes it."""
+    loop, host = asyncio.get_running_loop(), _this_task()
     turns = asyncio.Semaphore(0)
+    runners: set[asyncio.Task[None]] = set()
+    lost_one = asyncio.Event()
+    bound = list(baseline.items())
     closing = False
 
     def release(count: int) -> None:
@@ -33,8 +42,19 @@ async def _run_tasks(handler: Handler, queue: JobQueue) -> None:
         with suppress(RuntimeError):  # The loop has closed.
             loop.call_soon_threadsafe(release, count)
 
-    async def run() -> None:
-        yield_at = 0.0
+    def add_runner() -> None:
+        context = baseline.copy()
+        runner = asyncio.create_task(run(context), context=context)
+        runners.add(runner)
+        runner.add_done_callback(ended)
+
+    def ended(runner: asyncio.Task[None]) -> None:
+        runners.remove(runner)
+        if runner.cancelled() or runner.exception():
+            lost_one.set()
+
+    async def run(context: Context) -> None:
+        runner, yield_at = _this_task(), 0.0
         while not closing:
             job = queue.start()
             if job is None:
@@ -43,28 +63,51 @@ async def _run_tasks(handler: Handler, queue: JobQueue) -> None:
             try:
                 await handler.call_async(job.entries)
             except BaseException as error:
-                # Also SystemExit, and a cancellation that was not ours: neither may cost us the runner.
-                now = queue.finish(job, HANDED_BACK if closing else failure_of(error))
+                # The count alone proves nothing: before Python 3.13 a TaskGroup that fails leaves it raised.
+                cancelled = runner.cancelling() and isinstance(error, asyncio.CancelledError)
+                if cancelled or closing or host.cancelling():
+                    queue.finish(job, INTERRUPTED)
+                    raise asyncio.CancelledError from None
+                # Also SystemExit, and a CancelledError of the handler's own: neither may cost us the runner.
+                now = queue.finish(job, failure_of(error))
             else:
                 now = queue.finish(job, None)
+            if runner.cancelling() or not _holds_only(context, bound):
+                if not (closing or host.cancelling()):
+                    add_runner()
+                return
             if now > yield_at:
                 yield_at = now + _YIELD_EVERY
                 await asyncio.sleep(0)
 
     queue.wake_runners = wake
-    runners = [asyncio.create_task(run()) for _ in range(handler.concurrency)]
+    for _ in range(handler.concurrency):
+        add_runner()
     try:
-        # A runner ends only if someone else cancels it, and then the worker must not limp on without it.
-        await asyncio.wait(runners, return_when=asyncio.FIRST_COMPLETED)
+        # The worker must not limp on without a runner that someone else has cancelled.
+        await lost_one.wait()
         raise Problem(Reason.FAILED, "Something cancelled a task on which the worker runs its handler.")
     finally:
         closing = True
         for runner in runners:
             runner.cancel()
-        await asyncio.wait(runners)
+        if runners:
+            await asyncio.wait(runners)
 
 
-async def _run_threads(handler: Handler, queue: JobQueue) -> None:
+def _this_task() -> asyncio.Task[Any]:
+    return cast(asyncio.Task[Any], asyncio.current_task())
+
+
+def _holds_only(context: Context, bound: list[tuple[ContextVar[Any], Any]]) -> bool:
+    """By identity: comparing contexts with == would run the values' own __eq__, and believe it."""
+    for variable, value in bound:
+        if context.get(variable) is not value:
+            return False
+    return len(context) == len(bound)
+
+
+async def _run_threads(handler: Handler, queue: JobQueue, baseline: Context) -> None:
     turns: SimpleQueue[bool] = SimpleQueue()
 
     def wake(count: int, go_on: bool = True) -> None:
@@ -75,7 +118,7 @@ async def _run_threads(handler: Handler, queue: JobQueue) -> None:
         while True:
             while job := queue.start():
                 try:
-                    handler.call(job.entries)
+                    baseline.copy().run(handler.call, job.entries)
                 except BaseException as error:
                     queue.finish(job, failure_of(error))
                 else:
