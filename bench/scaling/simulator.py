@@ -6,10 +6,11 @@ import math
 import random
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from bench.scaling.outcome import Outcome, Sample
 from bench.scaling.traces import Trace
+from streamherd.api.problem import Reason
 from streamherd.api.spec import Autoscaling
 from streamherd.policy.pods import WorkerState
 from streamherd.policy.scaling import Decision, Load, Scaler, WorkerLoad
@@ -40,6 +41,12 @@ class Workload:
     room_for: float = math.inf
     """How many pods can be scheduled."""
     crashing: bool = False
+    failing: float = 0.0
+    """The share of jobs that fail. Their entries are given up."""
+    hindrance: Reason | None = None
+    """What the record of outcomes says. The scenario itself makes the workers behave so."""
+    recycle_after: float = math.inf
+    """Jobs after which a worker with one lane exits with 0, and starts again."""
     obeys_draining: bool = True
     grace: float = 30.0
 
@@ -51,11 +58,13 @@ class _Pod:
     # For each busy lane, when it read and the arrival times of what it still holds.
     lanes: dict[int, tuple[float, deque[float]]] = field(default_factory=dict)
     gone: bool = False
+    jobs: int = 0
+    restarts: int = 0
 
     def view(self, now: float) -> WorkerLoad:
         holding = sum(len(entries) for _, entries in self.lanes.values())
         oldest = min((read for read, _ in self.lanes.values()), default=now)
-        return WorkerLoad(self.ordinal, self.state, holding, now - oldest)
+        return WorkerLoad(self.ordinal, self.state, holding, now - oldest, str(self.restarts))
 
 
 class Simulation:
@@ -73,7 +82,7 @@ class Simulation:
         self.held = 0
         self.reachable = True
         """While false, the operator cannot see Redis."""
-        self.done = self.interrupted = 0
+        self.done = self.failed = self.interrupted = 0
         self.drained_at = 0.0
         self.queue: deque[float] = deque()
         self._trace = iter(trace)
@@ -156,7 +165,11 @@ class Simulation:
         entries = pod.lanes[lane][1]
         for _ in range(count):
             entries.popleft()
-        self.done += count
+        if self.workload.failing and self._chance.random() < self.workload.failing:
+            self.failed += count
+        else:
+            self.done += count
+        pod.jobs += 1
         self.drained_at = self.now
         if entries:
             self._begin_job(pod, lane)
@@ -164,6 +177,9 @@ class Simulation:
         del pod.lanes[lane]
         if pod.state is WorkerState.TERMINATING and not pod.lanes:
             self._remove(pod)
+        elif pod.jobs >= self.workload.recycle_after:
+            pod.state, pod.jobs, pod.restarts = WorkerState.STARTING, 0, pod.restarts + 1
+            self.at(self.now + self.workload.start, lambda: self._become_ready(pod))
         elif self.workload.round_trip:
             self.at(self.now + self.workload.round_trip, lambda: self._read(pod, lane))
         else:
@@ -209,6 +225,13 @@ class Simulation:
         if self.reachable and (seen != self._seen or self.now >= self._due):
             self._seen = seen
             load = Load(self.now, self._added, len(self.queue), in_flight, self.held, self.replicas, workers)
+            load = replace(
+                load,
+                set_aside=self.failed,
+                failed=self.failed,
+                reported=self.done,
+                hindrance=self.workload.hindrance,
+            )
             self._follow(self.scaler.decide(self.autoscaling, load))
         for ordinal in range(self.replicas):
             if ordinal not in self._pods:

@@ -26,6 +26,12 @@ data:
     if switched_on("paused") or switched_on("suspend") then
       return { status = "Suspended", message = message }
     end
+    -- Ready stays true through these.
+    for _, name in ipairs({ "WorkFailing", "NotProgressing" }) do
+      if holds(name) then
+        return { status = "Degraded", message = conditions[name].message }
+      end
+    end
     if holds("Ready") then
       return { status = "Healthy", message = message }
     end

@@ -51,7 +51,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.scg }} gave up on {{ $value | humanize }} entries in five minutes"
-          description: "A release or a dependency is probably broken. Run: kubectl scg dlq list {{ $labels.scg }} -n {{ $labels.namespace }}"
+          description: "A release or a producer is probably broken. Run: kubectl scg dlq list {{ $labels.scg }} -n {{ $labels.namespace }}"
           runbook_url: docs/runbook.md#streamherddeadletterspike
 
       - alert: StreamherdBacklogAtMaximum
@@ -75,6 +75,46 @@ groups:
           summary: "{{ $labels.namespace }}/{{ $labels.scg }} is {{ $value | humanizeDuration }} behind and is not growing"
           description: "It is paused, or more workers would not help. Run: kubectl scg status {{ $labels.scg }} -n {{ $labels.namespace }}"
           runbook_url: docs/runbook.md#streamherdbacklogold
+
+      - alert: StreamherdOutage
+        expr: max by (namespace, scg) (streamherd_group_condition{type="WorkFailing", reason="Outage"})
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Almost all the work of {{ $labels.namespace }}/{{ $labels.scg }} fails"
+          description: "A release or a dependency is broken. Its status has the error. Run: kubectl scg status {{ $labels.scg }} -n {{ $labels.namespace }}"
+          runbook_url: docs/runbook.md#streamherdoutage
+
+      # Not by reason, since one may turn into the other.
+      - alert: StreamherdWorkFailing
+        expr: max by (namespace, scg) (streamherd_group_condition{type="WorkFailing", reason!="Outage"})
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Much of the work of {{ $labels.namespace }}/{{ $labels.scg }} fails, or all of one pod's"
+          description: "Its status has the error. Run: kubectl scg status {{ $labels.scg }} -n {{ $labels.namespace }}"
+          runbook_url: docs/runbook.md#streamherdworkfailing
+
+      - alert: StreamherdNotProgressing
+        expr: max by (namespace, scg) (streamherd_group_condition{type="NotProgressing"})
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A ready worker of {{ $labels.namespace }}/{{ $labels.scg }} is not getting its entries done"
+          description: "Its status names the pod. Run: kubectl scg status {{ $labels.scg }} -n {{ $labels.namespace }}"
+          runbook_url: docs/runbook.md#streamherdnotprogressing
+
+      # Throttling is the group's normal way of keeping to a limit, and matters once it falls behind.
+      - alert: StreamherdThrottled
+        expr: |
+          max by (namespace, scg) (streamherd_oldest_waiting_age_seconds) > 300
+          and max by (namespace, scg) (max_over_time(streamherd_group_condition{type="Throttled"}[2m]))
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.namespace }}/{{ $labels.scg }} is throttled, and {{ $value | humanizeDuration }} behind"
+          description: "What its handler calls accepts less than arrives. Run: kubectl scg top {{ $labels.scg }} -n {{ $labels.namespace }}"
+          runbook_url: docs/runbook.md#streamherdthrottled
 
       - alert: StreamherdEntriesHeld
         expr: max by (namespace, scg, reason) (streamherd_group_condition{type=~"EntriesHeld|DeadLettersBlocked"})

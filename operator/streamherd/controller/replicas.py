@@ -8,12 +8,12 @@ from streamherd.api.problem import Reason
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.api.status import Status
 from streamherd.api.text import counted
-from streamherd.policy import summary, workers
+from streamherd.policy import failures, summary, workers
 from streamherd.policy.lost_nodes import replicas_for, workers_among
 from streamherd.policy.pods import Pod, WorkerState
 from streamherd.policy.scaling import Decision, Scaler
 
-_RATES_FADE_EVERY = 2.0
+_FADE_EVERY = 2.0
 
 
 def held(present: int, why: str) -> Decision:
@@ -33,7 +33,21 @@ class Replicas:
         present: int,
     ) -> Decision:
         """`streams` is empty unless every one was seen."""
-        spec, name, now, fades_in = resource.spec, resource.metadata.name, time.time(), None
+        size, rates = self._size(resource, streams, pods, present), self.scaler.rates
+        # An idle group is seldom looked at, and what status says of its last work would stand too long.
+        moving = streams and (rates.arrivals or rates.completions)
+        if moving or failures.is_fading(stream.snapshot for stream in streams):
+            return replace(size, recheck_in=min(size.recheck_in or _FADE_EVERY, _FADE_EVERY))
+        return size
+
+    def _size(
+        self,
+        resource: StreamConsumerGroup,
+        streams: Sequence[summary.ObservedStream],
+        pods: Mapping[str, Pod],
+        present: int,
+    ) -> Decision:
+        spec, name, now = resource.spec, resource.metadata.name, time.time()
         if self._halted != (resource.paused or resource.suspended):
             self._halted, self.scaler = not self._halted, Scaler(self.scaler.rates.per_worker)
         lost = workers.ordinals_in(WorkerState.LOST, pods, now)
@@ -46,11 +60,9 @@ class Replicas:
                 leaving = decision.draining_from and replicas_for(decision.draining_from, lost)
                 return replace(decision, replicas=replicas, draining_from=leaving)
             self.scaler.observe(load)
-            if self.scaler.rates.arrivals or self.scaler.rates.completions:
-                fades_in = _RATES_FADE_EVERY
         if resource.paused:
-            return Decision(0, Reason.PAUSED, "The group is paused.", recheck_in=fades_in)
+            return Decision(0, Reason.PAUSED, "The group is paused.")
         if spec.autoscaling:
             return held(present, ", because the streams cannot be seen")
         message = f"spec.replicas asks for {counted(spec.replicas, 'worker')}."
-        return Decision(replicas_for(spec.replicas, lost), Reason.FIXED, message, recheck_in=fades_in)
+        return Decision(replicas_for(spec.replicas, lost), Reason.FIXED, message)

@@ -9,20 +9,24 @@ from typing import Any, Literal, NamedTuple
 from streamherd.api.inspection import ConsumerFigures, Durability, Snapshot
 from streamherd.api.problem import Reason
 from streamherd.api.resource import StreamConsumerGroup
+from streamherd.api.status import WarningType
 from streamherd.api.text import counted, entries, lasting, printable
+from streamherd.policy.failures import some
 from streamherd.policy.pods import pod_name_of
 
 SUSPICIOUS_SILENCE = 10.0
 OLD_BACKLOG = 300.0
 MANY_DELIVERIES = 10
 MANY_ATTEMPTS = 100
+WORK_NOT_DONE: tuple[WarningType, ...] = ("WorkFailing", "NotProgressing")
 
 _UNSTABLE_NAME = re.compile(
     rb"-[bcdfghjklmnpqrstvwxz24-9]{6,10}-[bcdfghjklmnpqrstvwxz24-9]{5}\b"  # a Deployment's pod
     rb"|[0-9a-f]{8}-[0-9a-f]{4}-|(?<![0-9a-z])[0-9a-f]{12,}"  # a UUID, a container's id or a time
     rb"|[-_:.@][0-9]{5,}$"  # a process id
 )
-_GRAVE = {"EntriesHeld", "DeadLettersBlocked", "DataLost"}
+_GRAVE = {"EntriesHeld", "DeadLettersBlocked", "DataLost", "EntriesDestroyed", *WORK_NOT_DONE}
+_MORE_WORKERS_ARE_NO_CURE: tuple[WarningType, ...] = (*WORK_NOT_DONE, "Throttled")
 _READINESS = {"Ready", "Reconciling", "Stalled", "Suspended"}
 _CHECKED = _READINESS | {"EntriesHeld", "UnexpectedConsumers", "RedisNotDurable"}
 _NOT_PERSISTENT = (Reason.APPEND_ONLY_FILE_OFF, Reason.APPEND_ONLY_FILE_FAILING)
@@ -83,7 +87,7 @@ class DoctorInput:
 
 
 def _some(consumers: Sequence[ConsumerFigures]) -> str:
-    return ", ".join(printable(each.name, 50) for each in consumers[:3]) + ", ..." * (len(consumers) > 3)
+    return some([each.name for each in consumers])
 
 
 def _ghosts(facts: DoctorInput) -> Iterator[Check]:
@@ -321,11 +325,14 @@ def _autoscaling(facts: DoctorInput) -> Iterator[Check]:
             yield _ok("No old backlog.")
         return
     autoscaling, outside = resource.spec.autoscaling, ", ".join(facts.outside_scalers)
+    obstacle = next(filter(resource.status.condition, _MORE_WORKERS_ARE_NO_CURE), None)
     if autoscaling and outside:
         yield _warning(
             f"spec.autoscaling overrules the HorizontalPodAutoscaler {outside}.",
             "Remove one of the two.",
         )
+    elif obstacle:
+        yield _unknown(f"More workers would not help while {obstacle} holds.")
     elif autoscaling and behind:
         yield _warning(
             f"{behind}. {resource.status.scaling_reason or ''}",

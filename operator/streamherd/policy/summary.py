@@ -1,12 +1,13 @@
 """The streams' figures, summed for the scaler and for status."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Iterable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any
 
 from streamherd.api import status
 from streamherd.api.text import printable, two_digits
+from streamherd.policy import failures
 from streamherd.policy.pods import Pod, pod_name_of
 from streamherd.policy.scaling import Load, MeasuredRates, WorkerLoad
 from streamherd.policy.snapshot import GroupSnapshot, merged_consumers
@@ -28,6 +29,13 @@ class ObservedStream:
         return self.undelivered + self.snapshot.released
 
 
+def totals(snapshots: Iterable[GroupSnapshot]) -> Counter[str]:
+    summed: Counter[str] = Counter()
+    for snapshot in snapshots:
+        summed.update(snapshot.totals)
+    return summed
+
+
 def load(
     resource: str,
     streams: Sequence[ObservedStream],
@@ -47,6 +55,8 @@ def load(
                 holding[pod] += consumer.pending
                 held_for[pod] = max(held_for.get(pod, 0), consumer.oldest_held_for)
     held = sum(stream.snapshot.released for stream in streams if not stream.takeable)
+    snapshots = [stream.snapshot for stream in streams]
+    so_far = totals(snapshots)
     return Load(
         at=at,
         added=sum(stream.added for stream in streams),
@@ -55,9 +65,13 @@ def load(
         held=held,
         replicas=replicas,
         workers=tuple(
-            WorkerLoad(pod.ordinal, pod.state(now), holding[name], held_for.get(name, 0))
+            WorkerLoad(pod.ordinal, pod.state(now), holding[name], held_for.get(name, 0), pod.process)
             for name, pod in pods.items()
         ),
+        set_aside=sum(each.retrying + each.condemned for each in snapshots) + so_far["dead_lettered"],
+        failed=so_far["failed"],
+        reported=sum(each.outcomes.succeeded for each in snapshots),
+        hindrance=failures.hindrance(snapshots),
     )
 
 
@@ -75,13 +89,12 @@ def figures(
 ) -> dict[str, Any]:
     """The fields of a Status that come from Redis."""
     snapshots = [stream.snapshot for stream in streams]
-    totals: Counter[str] = Counter()
-    for snapshot in snapshots:
-        totals.update(snapshot.totals)
     busiest = sorted(merged_consumers(snapshots), key=lambda consumer: (-consumer.pending, consumer.name))
 
     def state(consumer: bytes) -> str:
         pod = pod_name_of(consumer, resource)
+        if any(consumer in stream.foreign_pods for stream in streams):
+            return "NotOurs"
         return "Unknown" if pod is None else pods[pod].state(now).value if pod in pods else "Gone"
 
     return {
@@ -95,13 +108,15 @@ def figures(
         "rates": status.Rates(
             arrivals=_roughly(rates.arrivals),
             completions=_roughly(rates.completions),
+            failures=_roughly(rates.failures),
             per_worker=rates.per_worker and two_digits(rates.per_worker),
         ),
+        "commonest_error": failures.commonest_error(snapshots),
         "consumers": [
             status.ConsumerStatus(name=printable(each.name), pending=each.pending, state=state(each.name))
             for each in busiest[: status.MAX_CONSUMERS_SHOWN]
         ],
-        "totals": status.Totals(**totals),
+        "totals": status.Totals(**totals(snapshots)),
     }
 
 

@@ -1,15 +1,53 @@
-"""Whether the work is getting done."""
+"""Whether the work is getting done, as conditions that hold still."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
 
-from streamherd.api.problem import Problem
+from streamherd.api.problem import Problem, Reason
 from streamherd.api.resource import StreamConsumerGroup
-from streamherd.api.status import WarningType
-from streamherd.policy.pods import Pod
+from streamherd.api.status import Status, WarningType
+from streamherd.policy import failures, summary
+from streamherd.policy.pods import Pod, WorkerState, pod_name_of
+from streamherd.policy.progress import ReadyWorker, WorkerProgress
+from streamherd.policy.scaling import FailureShare
+from streamherd.policy.snapshot import Consumer
 from streamherd.policy.summary import ObservedStream
+
+_TYPES: tuple[WarningType, ...] = ("WorkFailing", "NotProgressing", "Throttled", "EntriesDestroyed")
+# For how many seconds a condition outlasts its cause, so that it does not flap.
+_LINGER = 5.0
+# A loss is over in a moment, but whoever comes to look should still find it.
+_DESTROYED_SHOWN_FOR = 3600.0
+# The least seconds between two wordings of one reason.
+_REWORD_AFTER = 15.0
+# The share of failures at which ManyFailures comes, and below which it goes.
+_MANY, _FEW = 0.25, 0.1
+
+_DESTROYED = Problem(
+    Reason.ENTRIES_DESTROYED,
+    "Within the last hour entries were trimmed or deleted before they were done; status.totals.destroyed "
+    "counts them. Publish them again, and replace any MAXLEN of the producer's with streams[].retention.",
+)
+
+
+@dataclass(slots=True)
+class _Shown:
+    problem: Problem
+    worded_at: float
+    seen_at: float
 
 
 class WorkHistory:
+    """What is remembered of one resource's work between passes. `now` is by the pods' clock."""
+
+    def __init__(self) -> None:
+        self._shown: dict[WarningType, _Shown] = {}
+        self._share = FailureShare()
+        self._progress: WorkerProgress | None = None
+        self._destroyed: int | None = None
+
     def warnings(
         self,
         resource: StreamConsumerGroup,
@@ -17,4 +55,85 @@ class WorkHistory:
         pods: Mapping[str, Pod],
         now: float,
     ) -> dict[WarningType, Problem]:
-        return {}
+        progress = self._progress = self._progress or self._resume(resource.status, now)
+        found = self._look(resource, streams, pods, progress, now) if streams else {}
+        # An idle group's next pass may be a minute away.
+        linger = 0 if streams and all(stream.snapshot.is_idle for stream in streams) else _LINGER
+        for type in _TYPES:
+            shown, problem = self._shown.get(type), found.get(type)
+            if not problem:
+                if shown and now - shown.seen_at >= (
+                    _DESTROYED_SHOWN_FOR if type == "EntriesDestroyed" else linger
+                ):
+                    del self._shown[type]
+            elif shown and shown.problem.reason is problem.reason and now - shown.worded_at < _REWORD_AFTER:
+                shown.seen_at = now
+            else:
+                self._shown[type] = _Shown(problem, now, now)
+        return {type: shown.problem for type, shown in self._shown.items()}
+
+    def _resume(self, status: Status, now: float) -> WorkerProgress:
+        """Take over what the last operator had written."""
+        self._destroyed = status.totals.destroyed if status.totals else None
+        for type in _TYPES:
+            if condition := status.condition(type):
+                since = datetime.fromisoformat(condition.last_transition_time).timestamp()
+                problem = Problem(Reason.of(condition.reason), condition.message)
+                self._shown[type] = _Shown(problem, since, since if type == "EntriesDestroyed" else now)
+        return WorkerProgress(was_stuck=self._shows("NotProgressing", Reason.WORKERS_STUCK))
+
+    def _shows(self, type: WarningType, reason: Reason) -> bool:
+        return type in self._shown and self._shown[type].problem.reason is reason
+
+    def _look(
+        self,
+        resource: StreamConsumerGroup,
+        streams: Sequence[ObservedStream],
+        pods: Mapping[str, Pod],
+        progress: WorkerProgress,
+        now: float,
+    ) -> dict[WarningType, Problem | None]:
+        name, spec, snapshots = resource.metadata.name, resource.spec, [each.snapshot for each in streams]
+        load = summary.load(name, streams, pods, replicas=len(pods), at=now, now=now)
+        totals = summary.totals(snapshots)
+        progress.observe(load, _ready_workers(name, streams, pods, now), released=totals["released"])
+        recorded = {consumer for each in snapshots for consumer in each.worker_outcomes}
+        ours = {consumer: pod for consumer in recorded if (pod := pod_name_of(consumer, name) or "") in pods}
+        failing = failures.outage(snapshots, spec.retry) or failures.broken_workers(
+            snapshots, ours, replaced=spec.recovery.replace_workers
+        )
+        destroyed = None
+        # Running totals compare only over the same streams.
+        if len(streams) == len(spec.streams):
+            self._share.observe(load, explained=bool(failing))
+            if self._destroyed is not None and totals["destroyed"] > self._destroyed:
+                destroyed = _DESTROYED
+            self._destroyed = totals["destroyed"]
+            if self._share.value >= (_FEW if self._shows("WorkFailing", Reason.MANY_FAILURES) else _MANY):
+                failing = failures.many_failures(snapshots, spec.retry)
+        return {
+            "WorkFailing": failing,
+            "NotProgressing": progress.stuck(spec) or progress.unacknowledged(spec),
+            "Throttled": failures.throttling(snapshots),
+            "EntriesDestroyed": destroyed,
+        }
+
+
+def _ready_workers(
+    resource: str, streams: Sequence[ObservedStream], pods: Mapping[str, Pod], now: float
+) -> dict[str, ReadyWorker]:
+    """A pod that has read under no name of its own may be behind any name that is no pod's."""
+    consumers: dict[str | None, list[Consumer]] = defaultdict(list)
+    leased = {pod_name_of(name, resource) for stream in streams for name in stream.snapshot.leased}
+    for stream in streams:
+        for consumer in stream.snapshot.consumers:
+            if consumer.name not in stream.foreign_pods:
+                consumers[pod_name_of(consumer.name, resource)].append(consumer)
+    workers = {}
+    for name, pod in pods.items():
+        if pod.state(now) is WorkerState.READY and pod.running_since is not None:
+            owner = name if name in consumers or name in leased else None
+            workers[name] = ReadyWorker(
+                pod.process, now - pod.running_since, consumers.get(owner, ()), owner in leased
+            )
+    return workers

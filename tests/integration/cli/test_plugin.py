@@ -11,6 +11,7 @@ import yaml
 
 from dev.shell import free_port
 from streamherd.api import access
+from streamherd.kube.paths import PODS
 from streamherd.streams.keys import default_dead_letter_stream
 
 LETTERS = default_dead_letter_stream(b"jobs", b"workers")
@@ -92,7 +93,7 @@ async def test_status_shows_pods_beside_their_consumers_and_exits_by_readiness(s
     shown = (await scg("status", "scg/jobs", exits=3)).stdout
     rows = [line.split()[:4] for line in shown.splitlines()]
     assert ["jobs-0", "Starting", "0", "-"] in rows
-    assert ["left-over\\x1b[2J", "NotOurs", "-", "7"] in rows
+    assert ["left-over\\x1b[2J", "NoPod", "-", "7"] in rows
     assert "Why this size" in shown
 
     await site.change(replicas=0)
@@ -100,6 +101,18 @@ async def test_status_shows_pods_beside_their_consumers_and_exits_by_readiness(s
     [item] = yaml.safe_load((await scg("status", "-oyaml")).stdout)["items"]
     assert (item["name"], item["ready"], item["status"]["pending"]) == ("jobs", True, 7)
     assert "Pending        7           ██" in (await scg("top", "--frames", 2, "--interval", "200ms")).stdout
+
+
+async def test_status_tells_another_workloads_living_pod_from_a_ghost(site, scg, strand):
+    pod = {"metadata": {"name": "legacy-a"}, "spec": {"containers": [{"name": "worker", "image": "old:1"}]}}
+    await site.api.create(PODS.path(site.namespace), pod)
+    await site.create()
+    await site.ready()
+    for name in ("legacy-a", "legacy-b"):
+        await strand(name)
+    await site.status(lambda status: [each.state for each in status.consumers] == ["NotOurs", "Unknown"])
+    workers = json.loads((await scg("status", "jobs", "-o", "json")).stdout)["workers"]
+    assert {each["name"]: each["pod"] for each in workers} == {"legacy-a": "NotOurs", "legacy-b": "NoPod"}
 
 
 async def test_a_status_that_says_ready_is_not_believed_while_the_operator_is_silent(site, scg):

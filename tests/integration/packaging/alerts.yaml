@@ -88,6 +88,35 @@ tests:
         eval_time: 36m
         exp_samples: [*full, {labels: '{alertname="StreamherdBacklogOld", scg="paused"}', value: 1}]
 
+  - name: an outage is told soon, lesser trouble once it lasts, and throttling only when the group falls behind
+    interval: 1m
+    input_series:
+      - *operator
+      - {series: 'streamherd_group_condition{scg="down", type="WorkFailing", reason="Outage"}', values: 1x20}
+      - {series: 'streamherd_group_condition{scg="blip", type="WorkFailing", reason="Outage"}', values: 1 stale}
+      - {series: 'streamherd_group_condition{scg="sick", type="WorkFailing", reason="WorkerBroken"}', values: 1x4 stale}
+      - {series: 'streamherd_group_condition{scg="sick", type="WorkFailing", reason="ManyFailures"}', values: _x5 1x15}
+      - {series: 'streamherd_group_condition{scg="stuck", type="NotProgressing", reason="WorkersStuck"}', values: 1x20}
+      - {series: 'streamherd_group_condition{scg="paced", type="Throttled"}', values: 1x20}
+      - {series: 'streamherd_oldest_waiting_age_seconds{scg="paced"}', values: 20x20}
+      - {series: 'streamherd_group_condition{scg="behind", type="Throttled"}', values: 1x4 stale 1x14}
+      - {series: 'streamherd_oldest_waiting_age_seconds{scg="behind"}', values: 400x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 1m30s}
+      - expr: *firing
+        eval_time: 2m
+        exp_samples: [&outage {labels: '{alertname="StreamherdOutage", scg="down"}', value: 1}]
+      - expr: *firing
+        eval_time: 9m
+        exp_samples: [*outage, &stuck {labels: '{alertname="StreamherdNotProgressing", scg="stuck"}', value: 1}]
+      - expr: *firing
+        eval_time: 11m
+        exp_samples:
+          - *outage
+          - *stuck
+          - {labels: '{alertname="StreamherdWorkFailing", scg="sick"}', value: 1}
+          - {labels: '{alertname="StreamherdThrottled", scg="behind"}', value: 1}
+
   - name: held, destroyed and lost entries are told at once
     interval: 1m
     input_series:

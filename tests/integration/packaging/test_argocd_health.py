@@ -30,6 +30,9 @@ CASES = {
     "ready": (group(Ready="True"), "Healthy", "about Ready"),
     "rolling out": (group(Ready="False", Reconciling="True"), "Progressing", "about Ready"),
     "stalled": (group(Ready="False", Stalled="True"), "Degraded", "about Stalled"),
+    "failing": (group(Ready="True", WorkFailing="True"), "Degraded", "about WorkFailing"),
+    "stuck": (group(Ready="True", NotProgressing="True"), "Degraded", "about NotProgressing"),
+    "throttled": (group(Ready="True", Throttled="True"), "Healthy", "about Ready"),
     "paused": (group(spec={"paused": True}, Ready="True"), "Suspended", "about Ready"),
     "suspended on call": (
         group(annotations={names.SUSPEND_ANNOTATION: "true"}, Ready="True"),

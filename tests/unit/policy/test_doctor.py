@@ -116,14 +116,32 @@ def test_what_redis_will_not_tell_is_not_reported_as_fine():
     assert {found[check].level for check in ("persistence", "eviction", "stream length")} == {"unknown"}
 
 
-@pytest.mark.parametrize(("kind", "level"), [("DataLost", "failure"), ("NodeLost", "warning")])
-def test_a_ready_group_is_still_in_trouble_when_its_entries_are(kind, level):
+def ready_with(kind, **spec):
     conditions = [
         Condition(
             type=each, status="True", reason="", message="", observed_generation=1, last_transition_time=""
         )
         for each in ("Ready", kind)
     ]
-    group = resource().model_copy(update={"status": Status(conditions=conditions)})
+    return resource(**spec).model_copy(update={"status": Status(conditions=conditions)})
+
+
+@pytest.mark.parametrize(
+    ("kind", "level"),
+    [
+        *((kind, "failure") for kind in ("DataLost", "EntriesDestroyed", "WorkFailing", "NotProgressing")),
+        *((kind, "warning") for kind in ("NodeLost", "Throttled")),
+    ],
+)
+def test_a_ready_group_is_still_in_trouble_when_its_entries_are(kind, level):
+    group = ready_with(kind)
     assert [finding.level for finding in reported(group)] == ["ok", level]
     assert entries_in_trouble(group) == (level == "failure")
+
+
+@pytest.mark.parametrize("kind", ["WorkFailing", "NotProgressing", "Throttled"])
+@pytest.mark.parametrize("spec", [{}, {"autoscaling": {}}])
+def test_more_workers_are_not_advised_while_they_would_not_help(kind, spec):
+    behind = {"undelivered": 5, "oldest_waiting_age": HOUR}
+    found = findings(stream=behind, resource=ready_with(kind, **spec))["autoscaling"]
+    assert (found.remedy, kind in found.message) == ("", True)

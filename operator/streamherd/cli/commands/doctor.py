@@ -77,7 +77,7 @@ async def _bare(target: Target, url: str, silent_after: float) -> Reports:
 
 async def _one(cluster: "Cluster", group: StreamConsumerGroup, silent_after: float) -> list[Finding]:
     from streamherd.cli.operator_client import OperatorClient
-    from streamherd.kube.paths import AUTOSCALERS, PODS
+    from streamherd.kube.paths import AUTOSCALERS
 
     name, namespace = group.metadata.name, group.metadata.namespace
     try:
@@ -90,14 +90,13 @@ async def _one(cluster: "Cluster", group: StreamConsumerGroup, silent_after: flo
         if any(finding.remedy == problem.message for finding in told):
             return told
         return [*told, Finding("reachable", "failure", "Redis could not be examined.", problem.message)]
-    pods = await cluster.api.list(PODS.path(namespace), metadata_only=True)
     scalers = await cluster.list_if_allowed(AUTOSCALERS.path(namespace))
     facts = DoctorInput(
         seen=seen,
         durability=durability,
         silent_after=silent_after,
         resource=group,
-        pods={pod["metadata"]["name"] for pod in pods},
+        pods=await cluster.living_pods(group),
         outside_scalers=[
             scaler["metadata"]["name"]
             for scaler in scalers or ()

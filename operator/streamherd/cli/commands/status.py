@@ -22,6 +22,7 @@ from streamherd.cli.operator_client import OperatorClient
 from streamherd.cli.target import Target
 from streamherd.kube.client import KubeError
 from streamherd.kube.paths import EVENTS
+from streamherd.policy.pods import pod_name_of
 
 _BUSIEST = 20
 # Short, since the resource's own status is there to show in its place.
@@ -46,7 +47,10 @@ async def _details(cluster: Cluster, group: StreamConsumerGroup) -> GroupDetails
     )
     if isinstance(answer, Problem):
         return GroupDetails(group, pods, None, answer)
-    return GroupDetails(group, pods, Snapshot.model_validate(answer), None)
+    live, own = Snapshot.model_validate(answer), {pod["metadata"]["name"] for pod in pods}
+    if all(pod_name_of(consumer.name, name) in own for consumer in live.consumers):
+        return GroupDetails(group, pods, live, None)
+    return GroupDetails(group, pods, live, None, await cluster.living_pods(group) - own)
 
 
 async def _silent_operators(cluster: Cluster, groups: list[StreamConsumerGroup]) -> list[Problem]:

@@ -1,7 +1,7 @@
 """How status and top lay out what they have gathered."""
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from typing import Any, NamedTuple
 
 from streamherd.api.inspection import Snapshot
@@ -12,18 +12,19 @@ from streamherd.api.text import counted, entries, lasting
 from streamherd.cli.display import LABEL_WIDTH, Line, cell, labelled, sparkline, table
 from streamherd.kube.client import Json
 from streamherd.kube.pods import epoch, parse_pod, resource_of
-from streamherd.policy.doctor import entries_in_trouble
+from streamherd.policy.doctor import SUSPICIOUS_SILENCE, WORK_NOT_DONE, entries_in_trouble
 from streamherd.policy.pods import pod_name_of
 
 History = deque[Status]
 
 _EVENTS_SHOWN = 5
-_COLUMNS = "NAMESPACE NAME STATE WORKERS BACKLOG OLDEST PENDING DEAD IN/S OUT/S"
+_COLUMNS = "NAMESPACE NAME STATE WORKERS BACKLOG OLDEST PENDING DEAD IN/S OUT/S FAILED/S"
 _TRENDS: dict[str, Callable[[Status], float | None]] = {
     "Backlog": lambda status: status.backlog,
     "Pending": lambda status: status.pending,
     "In /s": lambda status: status.rates.arrivals if status.rates else None,
     "Out /s": lambda status: status.rates.completions if status.rates else None,
+    "Failed /s": lambda status: status.rates.failures if status.rates else None,
     "Ready pods": lambda status: status.ready_replicas,
 }
 
@@ -34,6 +35,8 @@ class GroupDetails(NamedTuple):
     live: Snapshot | None
     trouble: Problem | None
     """Why there are no live figures."""
+    other_pods: Set[str] = frozenset()
+    """The namespace's living pods that are not the group's, if any consumer might be one."""
 
 
 def new_history() -> History:
@@ -54,7 +57,9 @@ def _state(group: StreamConsumerGroup) -> str:
         return "NotSeen"
     if group.status.condition("Suspended"):
         return "Suspended"
-    return ready.reason if ready.status != "True" or ready.reason == "Paused" else "Ready"
+    if ready.status != "True" or ready.reason == "Paused":
+        return ready.reason
+    return next(filter(group.status.condition, WORK_NOT_DONE), "Ready")
 
 
 def _warnings(status: Status) -> list[Condition]:
@@ -92,8 +97,7 @@ def fleet(
             lasting(status.oldest_waiting_seconds) if status.oldest_waiting_seconds else "-",
             cell(status.pending),
             cell(status.dead_letters),
-            _figure(_TRENDS["In /s"](status)),
-            _figure(_TRENDS["Out /s"](status)),
+            *(_figure(_TRENDS[rate](status)) for rate in ("In /s", "Out /s", "Failed /s")),
         ]
         if histories:
             row.append(sparkline([each.backlog for each in histories[group.metadata.uid]][-20:]))
@@ -134,7 +138,9 @@ def _workers(details: GroupDetails) -> list[dict[str, Any]]:
     states = {worker["name"]: worker["pod"] for worker in workers}
     for consumer, held_by_it in figures.items():
         pod_name = pod_name_of(consumer, name)
-        state = states.get(pod_name, "Gone") if pod_name else "NotOurs"
+        state = states.get(pod_name, "Gone") if pod_name else "NoPod"
+        if consumer.decode(errors="replace") in details.other_pods:
+            state = "NotOurs"
         workers.append({"name": consumer, "pod": state, **held_by_it})
     return workers
 
@@ -188,18 +194,31 @@ def _alarms(details: GroupDetails) -> list[Line]:
     return lines + [Line(f"Would do: {step}", "yellow") for step in group.status.would_do or ()]
 
 
+def _retry_of_held(details: GroupDetails) -> str:
+    """Only ackTimeout ends the hold of a worker without a lease that has failed and says nothing."""
+    holders = (each for each in details.live.consumers if not each.leased) if details.live else ()
+    longest = max((each.oldest_held_for for each in holders), default=0)
+    if longest < SUSPICIOUS_SILENCE:
+        return ""
+    timeout = details.group.spec.recovery.ack_timeout
+    left = max(timeout.seconds - longest, 0)
+    when = "never retried" if timeout == "Never" else f"retried in {lasting(left)}"
+    return f"{lasting(longest)}. If it stays unacknowledged it is {when}; recovery.ackTimeout sets that."
+
+
 def _flow(status: Status) -> list[Line]:
     if status.backlog is None:
         return []
     age, rates = status.oldest_waiting_seconds, status.rates
     later = [(status.retrying, "waiting for a retry"), (status.delayed, "delayed")]
     per_worker = f", {_figure(rates.per_worker)}/s for one busy worker" if rates and rates.per_worker else ""
-    flow = f"{_figure(rates.arrivals)}/s in, {_figure(rates.completions)}/s out{per_worker}" if rates else ""
+    failed = f", {_figure(rates.failures)}/s failed" if rates and rates.failures else ""
+    flow = f"{_figure(rates.arrivals)}/s in, {_figure(rates.completions)}/s out" if rates else ""
     waiting = "".join(f", {count:,} {what}" for count, what in later if count)
     facts = {
         "Backlog": f"{status.backlog:,} waiting" + (f", the oldest for {lasting(age)}" if age else ""),
         "Pending": f"{cell(status.pending)} with workers{waiting}",
-        "Rates": flow,
+        "Rates": flow + failed + per_worker,
     }
     return labelled(facts.items())
 
@@ -232,6 +251,8 @@ def detail(details: GroupDetails, now: float, history: History | None = None, wi
         "Why this size": status.scaling_reason,
     }
     recovered = {
+        "Longest held": _retry_of_held(details),
+        "Usual error": status.commonest_error,
         "Released": f"{entries(released)} to be claimed or requeued" if released else None,
         "Dead letters": cell(dead) + (f" (kubectl scg dlq list {name} -n {namespace})" if dead else ""),
         "So far": ", ".join(f"{count:,} {what.replace('_', ' ')}" for what, count in totals.items() if count),

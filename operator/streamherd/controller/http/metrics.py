@@ -26,6 +26,7 @@ BUSIEST_CONSUMERS = 10
 QUIET_AFTER = 60.0
 
 _GROUP = ("namespace", "scg")
+_NOT_ENTRIES = {"ghosts_deleted": "ghosts_deleted", "failed": "failed_deliveries"}
 _ERROR_SOURCES = ("redis", "kubernetes", "internal")
 
 
@@ -74,8 +75,12 @@ _FROM_REDIS: _Gauges = {
         lambda r: r.status.rates.arrivals if r.status.rates else None,
     ),
     "completions_per_second": (
-        "Entries finished each second.",
+        "Entries finished with success each second.",
         lambda r: r.status.rates.completions if r.status.rates else None,
+    ),
+    "failures_per_second": (
+        "Deliveries that failed each second.",
+        lambda r: r.status.rates.failures if r.status.rates else None,
     ),
     "worker_completions_per_second": (
         "Entries that one busy worker finishes each second, once measured.",
@@ -110,7 +115,7 @@ def _gauges(gauges: _Gauges, reports: Mapping[Key, Report]) -> Iterator[Metric]:
 
 def _totals(reports: Mapping[Key, Report]) -> Iterator[Metric]:
     for total, field in Totals.model_fields.items():
-        name = total if total == "ghosts_deleted" else f"{total}_entries"
+        name = _NOT_ENTRIES.get(total, f"{total}_entries")
         family = CounterMetricFamily(f"streamherd_{name}", field.description or "", labels=_GROUP)
         for key, report in reports.items():
             family.add_metric(key, sum(each.totals.get(total, 0) for each in report.snapshots.values()))

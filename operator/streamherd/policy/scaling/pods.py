@@ -21,7 +21,8 @@ class Pods:
         self._short_since: float | None = None
         self._idle_since: float | None = None
 
-    def observe(self, load: Load, *, completed: bool) -> None:
+    def observe(self, load: Load, *, completed: bool, restarting: int) -> None:
+        """The `restarting` pods count as ready, since they may run too briefly ever to be seen so."""
         starting = {}
         for worker in load.workers:
             if worker.state is WorkerState.STARTING:
@@ -32,7 +33,8 @@ class Pods:
                 self._short_since = None
         self._starting_since = starting
         self._states = Counter(worker.state for worker in load.workers)
-        ready = self._states[WorkerState.READY]
+        self._states[WorkerState.READY] += restarting
+        ready = self.ready
         short = ready + self._states[WorkerState.CRASHING] < load.replicas
         idle = bool(ready and load.backlog and not load.in_flight and not completed)
         self._short_since = _since(self._short_since, short, load.at)
@@ -55,6 +57,12 @@ class Pods:
                 load, Reason.WORKERS_NOT_READING, "its ready workers take none of the waiting entries"
             )
         return None
+
+
+def hindered(load: Load, reason: Reason) -> Size:
+    """More workers would only fail, or be throttled, too. One is needed to find out when that ends."""
+    cause = "the group is throttled" if reason is Reason.THROTTLED else "most deliveries fail"
+    return Size(max(1, load.replicas), reason, f"No workers are added while {cause}.")
 
 
 def _since(since: float | None, holds: bool, now: float) -> float | None:

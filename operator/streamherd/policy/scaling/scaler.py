@@ -3,12 +3,14 @@
 import math
 from dataclasses import replace
 
+from streamherd.api.problem import Reason
 from streamherd.api.spec import Autoscaling
 from streamherd.policy.scaling import demand
 from streamherd.policy.scaling.bottleneck import Bottleneck
+from streamherd.policy.scaling.failure_share import FailureShare
 from streamherd.policy.scaling.flow import BUSY_RECHECK, Flow, Step
 from streamherd.policy.scaling.messages import HOLDING, IDLE, Messages
-from streamherd.policy.scaling.pods import Pods
+from streamherd.policy.scaling.pods import Pods, hindered
 from streamherd.policy.scaling.rates import Arrivals, Windows
 from streamherd.policy.scaling.shrinking import NOTICE, Delay, Departures
 from streamherd.policy.scaling.signals import Decision, Load, MeasuredRates, Size
@@ -18,6 +20,10 @@ _DEFAULT_DRAIN_TIME = Autoscaling().target_drain_time.seconds
 _REPORTED_WINDOW = 5.0
 # A scaler that finds a group running knows no rates, so it shrinks nothing this long, whatever the delay.
 _WARM_UP = 30.0
+# Below this share of failures they are part of what the work costs, and more workers still help.
+_MOSTLY_FAILING = 0.5
+# The seconds that workers take to get back to full speed after an outage.
+_RECOVERY = 10.0
 
 
 class Scaler:
@@ -33,16 +39,19 @@ class Scaler:
         self._bottleneck = Bottleneck()
         self._departures = Departures()
         self._messages = Messages()
-        self._arrived, self._completed = Windows(), Windows()
+        self._arrived, self._completed, self._failed = Windows(), Windows(), Windows()
+        self._share = FailureShare()
+        self._hindrance: Reason | None = None
         self._step: Step | None = None
         self._capacity: Capacity | None = None
         self._delay: Delay | None = None
         self._warm_at = 0.0
+        self._recovered_at = -math.inf
 
     @property
     def rates(self) -> MeasuredRates:
         per_worker = self._capacity.per_second if self._capacity else self._remembered
-        return MeasuredRates(self._arrived.rate, self._completed.rate, per_worker or None)
+        return MeasuredRates(self._arrived.rate, self._completed.rate, per_worker or None, self._failed.rate)
 
     def observe(self, load: Load) -> None:
         """Measure a group whose size is somebody else's choice."""
@@ -69,15 +78,27 @@ class Scaler:
         return Decision(target, size.reason, size.message, None, recheck_in)
 
     def _measure(self, load: Load, drain_time: float) -> None:
+        self._share.observe(load, explained=load.hindrance is Reason.WORK_FAILING)
+        mostly_failing = self._share.value > _MOSTLY_FAILING
+        self._hindrance = load.hindrance or (Reason.WORK_FAILING if mostly_failing else None)
+        if self._hindrance:
+            self._recovered_at = load.at + _RECOVERY
+        # What was measured before the trouble is the best guide to the time after it.
+        telling = load.at >= self._recovered_at
         if step := self._flow.step(load):
             self._step = step
             self._arrivals.add(step.arrived, step.seconds, drain_time=drain_time)
             self._arrived.add(step.arrived, step.seconds, width=_REPORTED_WINDOW)
             self._completed.add(step.completed, step.seconds, width=_REPORTED_WINDOW)
-            self._throughput.add(step)
-            self._bottleneck.add(step)
-        self._pods.observe(load, completed=bool(step and step.completed))
-        self._capacity = self._throughput.capacity(load, patience=drain_time)
+            self._failed.add(step.failed, step.seconds, width=_REPORTED_WINDOW)
+            if telling:
+                self._throughput.add(step)
+                self._bottleneck.add(step)
+        self._pods.observe(
+            load, completed=bool(step and step.completed), restarting=len(self._flow.restarting)
+        )
+        if telling:
+            self._capacity = self._throughput.capacity(load, patience=drain_time)
 
     def _wanted(self, autoscaling: Autoscaling, load: Load) -> Size:
         step, capacity, arrivals = self._step, self._capacity, self._arrivals.rate
@@ -105,7 +126,9 @@ class Scaler:
         bottleneck = self._bottleneck
         if bottleneck.ceiling and bottleneck.limit < min(size.replicas, autoscaling.max_replicas):
             size = self._messages.bottleneck(bottleneck.limit, bottleneck.ceiling, bottleneck.throughput)
-        if 0 < load.replicas < size.replicas:
+        if self._hindrance and size.replicas >= max(1, load.replicas):
+            size = hindered(load, self._hindrance)
+        elif 0 < load.replicas < size.replicas:
             size = self._pods.brake(load) or size
         if size.replicas > autoscaling.max_replicas:
             return self._messages.at_maximum(autoscaling)

@@ -16,6 +16,8 @@ class WorkerLoad:
     """Entries that it has read and not acknowledged."""
     oldest_held_for: float = 0.0
     """Seconds since the oldest of those was delivered."""
+    process: str = ""
+    """Changes when its process ends."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,10 +36,23 @@ class Load:
     replicas: int
     """The size asked for now."""
     workers: tuple[WorkerLoad, ...]
+    set_aside: int = 0
+    """Entries that wait for a retry, and a running total of those that were given up."""
+    failed: int = 0
+    """A running total of the deliveries that failed."""
+    reported: int = 0
+    """A running total of the successes in the record of outcomes, which may miss some."""
+    hindrance: Reason | None = None
+    """WorkFailing during an outage, or Throttled."""
 
     @property
     def work(self) -> int:
         return self.backlog + self.in_flight
+
+    @property
+    def succeeded(self) -> int:
+        """A running total. Redis counts no acknowledgements, so it is what is nowhere else."""
+        return self.added - self.work - self.held - self.set_aside
 
 
 @dataclass(frozen=True, slots=True)
@@ -58,8 +73,10 @@ class MeasuredRates:
 
     arrivals: float = 0.0
     completions: float = 0.0
+    """Successes only."""
     per_worker: float | None = None
     """What one busy worker gets through; None until measured."""
+    failures: float = 0.0
 
 
 @dataclass(frozen=True, slots=True)

@@ -62,10 +62,10 @@ def prometheus(background, site, operator_port, worker_port, tmp_path):
     return f"http://{address}"
 
 
-async def mark_ready(site, name):
+async def mark_ready(site, name, since=None):
     """There is no kubelet. The worker that runs beside the test stands for the pod's process."""
     started = (await site.pod(name))["metadata"]["creationTimestamp"]
-    container = {"name": "worker", "ready": True, "state": {"running": {"startedAt": started}}}
+    container = {"name": "worker", "ready": True, "state": {"running": {"startedAt": since or started}}}
     status = {
         "phase": "Running",
         "conditions": [{"type": "Ready", "status": "True"}],
