@@ -28,7 +28,7 @@ def may(cluster, namespace, *request):
 
 def test_the_operator_can_read_a_secret_by_name_but_not_list_secrets_or_make_pods(cluster):
     assert may(cluster, OPERATOR_NAMESPACE, "get", "secrets", "default")
-    for verb, resource in [("list", "secrets"), ("watch", "secrets"), ("create", "pods"), ("delete", "pods")]:
+    for verb, resource in [("list", "secrets"), ("watch", "secrets"), ("create", "pods"), ("patch", "pods")]:
         assert not may(cluster, OPERATOR_NAMESPACE, verb, resource, "default")
 
 

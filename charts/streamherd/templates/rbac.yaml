@@ -11,9 +11,10 @@
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [get, create, patch, delete]
+# Delete is for recovery.replaceWorkers.
 - apiGroups: [""]
   resources: [pods]
-  verbs: [get, list, watch]
+  verbs: [get, list, watch, delete]
 # By name only: list or watch would reveal every Secret.
 - apiGroups: [""]
   resources: [secrets]

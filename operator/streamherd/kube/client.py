@@ -158,6 +158,15 @@ class KubeClient:
         kind = "json-patch" if isinstance(body, builtins.list) else "merge-patch"
         return await self._write("PATCH", path, body, f"application/{kind}+json", timeout)
 
+    async def delete(
+        self, path: str, uid: str, *, grace_period: int | None = None, timeout: float = TIMEOUT
+    ) -> Json:
+        """Refused with 409 if another object has taken the name."""
+        options = {"preconditions": {"uid": uid}, "gracePeriodSeconds": grace_period}
+        headers = {"Content-Type": "application/json"}
+        deleted: Json = await self.request("DELETE", path, body=options, headers=headers, timeout=timeout)
+        return deleted
+
     async def _write(self, method: str, path: str, body: Any, content_type: str, timeout: float) -> Json:
         # Strict, so that a mistyped field of a pod template is refused by name and not dropped.
         query = {

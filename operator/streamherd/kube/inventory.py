@@ -10,7 +10,7 @@ from streamherd.api.names import RESTART_ANNOTATION
 from streamherd.kube.client import Json, KubeClient
 from streamherd.kube.paths import PODS, RESOURCES, STATEFUL_SETS, Kind
 from streamherd.kube.pods import parse_pod, resource_of
-from streamherd.policy.pods import Pod, follow
+from streamherd.policy.pods import Pod, follow, gone
 
 Key = tuple[str, str]
 """Namespace and name."""
@@ -68,6 +68,10 @@ class _Version:
     number: int
 
 
+def _resource_key(pod: Key) -> Key:
+    return pod[0], pod[1].rpartition("-")[0]
+
+
 class Inventory:
     """Watch events, lists, fresh reads and replies to writes all come in through `record`, newest winning."""
 
@@ -82,12 +86,16 @@ class Inventory:
         """Resources that were lately deleted, or that left the selector."""
         self.on_change: Callable[[Key], None] = lambda key: None
         self._pods: dict[Key, dict[str, Pod]] = {}
-        self._last_pods: dict[Key, Pod] = {}
+        self._last_pods: dict[Key, dict[str, tuple[Pod, float]]] = {}
         self._versions: dict[Kind, dict[Key, _Version]] = {kind: {} for kind in self.selectors}
         self._removed: dict[tuple[Kind, Key], tuple[int, float]] = {}
 
     def pods(self, resource: Key) -> Mapping[str, Pod]:
         return dict(self._pods.get(resource, {}))
+
+    def former_pods(self, resource: Key) -> Mapping[str, Pod]:
+        """Those that lately disappeared, and have no successor."""
+        return {name: gone(pod, at) for name, (pod, at) in self._last_pods.get(resource, {}).items()}
 
     def replicas(self, resource: Key) -> int:
         return stateful_set.replicas if (stateful_set := self.stateful_sets.get(resource)) else 0
@@ -119,17 +127,24 @@ class Inventory:
             return
         pods = self._pods.setdefault((key[0], resource), {})
         before = pods.get(key[1])
-        pods[key[1]] = follow(before or self._last_pods.pop(key, None), parse_pod(body), time.time())
+        pods[key[1]] = follow(before or self._forget_pod(key), parse_pod(body), time.time())
         if pods[key[1]] != before:
             self.on_change((key[0], resource))
 
     def _drop_pod(self, key: Key) -> None:
-        resource = (key[0], key[1].rpartition("-")[0])
+        resource = _resource_key(key)
         if pod := self._pods.get(resource, {}).pop(key[1], None):
-            self._last_pods[key] = pod
+            self._last_pods.setdefault(resource, {})[key[1]] = (pod, time.time())
             if not self._pods[resource]:
                 del self._pods[resource]
             self.on_change(resource)
+
+    def _forget_pod(self, key: Key) -> Pod | None:
+        former = self._last_pods.pop(_resource_key(key), {})
+        pod, _ = former.pop(key[1], (None, 0))
+        if former:
+            self._last_pods[_resource_key(key)] = former
+        return pod
 
     def _record_resource(self, key: Key, body: Json) -> None:
         metadata = body["metadata"]
@@ -198,6 +213,6 @@ class Inventory:
             if time.monotonic() - at > _MEMORY:
                 del self._removed[kind, key]
                 if kind is PODS:
-                    self._last_pods.pop(key, None)
+                    self._forget_pod(key)
                 elif kind is RESOURCES:
                     self.departed.pop(key, None)

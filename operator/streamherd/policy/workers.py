@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Set
 
 from streamherd.api.problem import Problem, Reason
 from streamherd.api.text import counted, printable
-from streamherd.policy.pods import Pod, WorkerState, longest_running, pod_name_of
+from streamherd.policy.pods import Pod, WorkerState, longest_running, pod_name_within
 from streamherd.policy.scaling import Decision
 from streamherd.policy.snapshot import GroupSnapshot
 
@@ -19,9 +19,9 @@ def ordinals_in(state: WorkerState, pods: Mapping[str, Pod], now: float) -> set[
 
 
 def leaving(pods: Mapping[str, Pod], size: Decision) -> list[str]:
-    """With the deleted ones: a process that was still starting then has missed its SIGTERM."""
+    """With those asked to stop: a process that was still starting then has missed its SIGTERM."""
     staying = size.replicas if size.draining_from is None else size.draining_from
-    return [pod.name for pod in pods.values() if pod.ordinal >= staying or pod.deletion_deadline]
+    return [pod.name for pod in pods.values() if pod.ordinal >= staying or pod.asked_to_stop]
 
 
 def unreadiness(pods: Mapping[str, Pod], replicas: int, *, rolling_out: bool, now: float) -> Problem | None:
@@ -31,11 +31,13 @@ def unreadiness(pods: Mapping[str, Pod], replicas: int, *, rolling_out: bool, no
     for state, reason in _TROUBLES:
         for pod in pods.values():
             if pod.ordinal in wanted and pod.state(now) is state:
-                return Problem(reason, f"{count} {pod.name}: {pod.trouble}")
+                cause = Reason.IMAGE_PULL_FAILING if pod.lacks_image else reason
+                return Problem(cause, f"{count} {pod.name}: {pod.trouble}")
     if rolling_out:
         return Problem(Reason.ROLLING_OUT, f"{count} Pods of an earlier template are being replaced.")
     if ready != wanted or (replicas and not ready):
-        return Problem(Reason.WORKERS_STARTING, count)
+        exits = (f" {pod.name}: {pod.trouble}" for pod in pods.values() if pod.backing_off_after)
+        return Problem(Reason.WORKERS_STARTING, count + next(exits, ""))
     return None
 
 
@@ -70,14 +72,12 @@ def foreign_names(
 ) -> Problem | None:
     """Our workers have run for a while, yet only other names have read since they started."""
     age = longest_running(pods.values(), now)
-    consumers = [each for snapshot in snapshots for each in snapshot.consumers if each.silent_for < age]
-    if age < 5 or any(pod_name_of(consumer.name, resource) for consumer in consumers):
+    heard = (each.name for snapshot in snapshots for each in snapshot.consumers if each.silent_for < age)
+    names = [name for name in heard if name not in foreign_pods]
+    if age < 5 or not names or any(pod_name_within(name, resource) for name in names):
         return None
-    for consumer in consumers:
-        if consumer.name not in foreign_pods:
-            return Problem(
-                Reason.CONSUMER_NAME_IGNORED,
-                f'The group is read as "{printable(consumer.name, 60)}" and under no pod\'s name, so a dead '
-                "worker's entries are found late. Have the workers take their name from CONSUMER_NAME.",
-            )
-    return None
+    return Problem(
+        Reason.CONSUMER_NAME_IGNORED,
+        f'The group is read as "{printable(names[0], 60)}" and under no pod\'s name, so a dead '
+        "worker's entries are found late. Have the workers take their name from CONSUMER_NAME.",
+    )

@@ -10,7 +10,16 @@ from streamherd.api.duration import Timeout
 from streamherd.api.spec import Recovery
 from streamherd.policy.blame import Blame, Cause
 from streamherd.policy.lost_nodes import replicas_for, workers_among
-from streamherd.policy.pods import CLOCK_ALLOWANCE, Pod, WorkerState, follow, pod_name_of
+from streamherd.policy.pods import (
+    CLOCK_ALLOWANCE,
+    Pod,
+    WorkerState,
+    follow,
+    gone,
+    pod_among,
+    pod_name_of,
+    pod_name_within,
+)
 from streamherd.policy.recovery import Situation, plan_recovery
 from streamherd.policy.snapshot import Consumer, GroupSnapshot, Lease
 from streamherd.policy.workers import foreign_names
@@ -30,6 +39,8 @@ CRASHED = replace(
     RUNNING,
     running_since=None,
     process="a/1",
+    revision="w-5d4",
+    has_predecessor=True,
     previous_process_crashed=True,
     previous_process_ended_at=NOW - 1,
     previous_process_ended_by=NOW - 0.1,
@@ -64,7 +75,7 @@ def test_a_missing_pods_entries_are_released_and_its_name_kept_while_wanted(want
 @pytest.mark.parametrize("skew", [0, -3600, 3600])
 def test_a_crash_releases_what_was_read_until_we_heard_of_it_whatever_redis_clock_says(skew):
     release = only(plan(Consumer(b"w-0", 3, 0), pods=[CRASHED], skew=skew))
-    assert (release.cause.blame, release.process) == (Blame.CRASH, "a/1")
+    assert (release.cause.blame, release.process, release.revision) == (Blame.CRASH, "a/1", "w-5d4")
     assert release.delivered_by == pytest.approx(NOW + skew - 0.1, abs=0.001)
 
 
@@ -134,6 +145,100 @@ def test_an_unknown_name_is_a_ghost_only_if_silent_since_before_our_workers_and_
         plan(ghost, recovery=Recovery(unknown_consumer_timeout=Timeout("Never"))),
     ):
         assert (spared.releases, spared.deletions) == ([], [])
+
+
+def test_just_after_redis_returns_a_ghosts_silence_does_not_count():
+    ghost = Consumer(b"old-7d9f", 3, 301)
+    assert plan(ghost, in_touch_for=9).releases == []
+    assert only(plan(ghost, in_touch_for=10)).cause is Cause.GHOST
+
+
+def test_a_running_worker_whose_pod_still_shows_container_creating_keeps_its_entries():
+    unstarted, busy = replace(RUNNING, running_since=None), Consumer(b"w-0", 1, 60)
+    assert plan(busy, pods=[replace(unstarted, may_run_unseen=True)]).releases == []
+    assert only(plan(busy, pods=[unstarted])).cause is Cause.NOT_RUNNING
+
+
+def test_an_evicted_pods_entries_are_blamed_after_it_is_gone():
+    for last, blame in ((CRASHED, Blame.CRASH), (RUNNING, Blame.NONE)):
+        planned = plan(Consumer(b"w-0", 1, 0), pods=[], former_pods={"w-0": gone(last, NOW)})
+        assert only(planned).cause.blame is blame
+
+
+def test_a_pod_that_the_kubelet_stopped_is_judged_once_it_says_why_or_after_ten_seconds():
+    stopped = replace(CRASHED, awaits_reason=True)
+    assert plan(Consumer(b"w-0", 1, 0), pods=[stopped]).releases == []
+    stopped = replace(stopped, previous_process_ended_by=NOW - 11)
+    assert only(plan(Consumer(b"w-0", 1, 0), pods=[stopped])).cause is Cause.CRASHED
+
+
+def test_a_name_made_from_a_pods_is_released_with_its_process_unless_it_is_anothers():
+    derived = Consumer(b"other-w-0", 1, 0)
+    release = only(plan(derived, pods=[CRASHED], recorded="a/1"))
+    assert (release.consumer, release.cause, release.process) == (derived.name, Cause.CRASHED, "a/1")
+    assert plan(derived, pods=[CRASHED], recorded="a/1", foreign_pods={derived.name}).releases == []
+    assert plan(replace(derived, pending=0)).deletions == []
+
+
+def test_a_name_that_looks_like_a_pods_is_released_only_if_we_had_that_pod():
+    derived = Consumer(b"w-1.mailer", 1, 20)
+    assert plan(derived).releases == []
+    former = gone(replace(RUNNING, name="w-1", running_since=None), NOW - 1)
+    assert only(plan(derived, former_pods={"w-1": former})).delivered_by == NOW - 1
+
+
+RESTARTED = replace(
+    CRASHED, running_since=NOW - 69, previous_process_ended_at=NOW - 71, previous_process_ended_by=NOW - 70
+)
+
+
+@pytest.mark.parametrize("crashed", [True, False])
+@pytest.mark.parametrize("silent_for", [0, 75], ids=["shared with its successor", "its own"])
+def test_any_other_name_is_released_a_minute_after_all_who_could_hold_it_ended(crashed, silent_for):
+    def planned(**more):
+        pod = replace(RESTARTED, previous_process_crashed=crashed)
+        return plan(Consumer(b"3f2a", 1, silent_for), pods=[pod], recorded="a/1", **more)
+
+    release = only(planned())
+    assert (release.delivered_by, release.cause is Cause.CRASHED) == (NOW - 70, crashed)
+    assert planned(released_up_to={b"3f2a": release.delivered_by}).releases == []
+    assert planned(foreign_pods={b"3f2a"}).releases == []
+    assert planned(leases={b"3f2a": Lease(NOW, NOW + 15)}).releases == []
+    assert planned(recovery=Recovery(unknown_consumer_timeout=Timeout("Never"))).releases == []
+
+
+def test_any_other_name_keeps_what_a_living_process_may_hold():
+    def reach(*pods):
+        planned = plan(Consumer(b"3f2a", 1, 75), pods=pods, recorded="a/1")
+        return [each.delivered_by for each in planned.releases if each.consumer == b"3f2a"]
+
+    assert reach(RESTARTED, replace(RUNNING, name="w-1")) == [NOW - 100]
+    assert reach(RESTARTED, replace(RUNNING, name="w-1", running_since=None, may_run_unseen=True)) == [
+        NOW - 100
+    ]
+    assert reach(CRASHED) == [NOW - 60]
+    assert reach(RUNNING) == []
+
+
+def test_a_name_that_speaks_while_none_of_our_processes_runs_is_not_ours():
+    waiting = replace(RESTARTED, running_since=None)
+    assert plan(Consumer(b"a-vm", 1, 30), pods=[waiting], recorded="a/1").releases == []
+
+
+@pytest.mark.parametrize(
+    ("name", "pod"),
+    [
+        (b"w-1.mailer", "w-1"),
+        (b"w-10-17", "w-10"),
+        (b"celery@w-1:\xff", "w-1"),
+        (b"w-1f7d9-x2k", None),
+        (b"ww-1", None),
+        (b"w-01", None),
+        (b"w-1+w-2", None),
+    ],
+)
+def test_a_pods_name_is_found_only_between_separators(name, pod):
+    assert pod_name_within(name, "w") == pod_among(name, {"w-1", "w-10"} if pod else {"w-0"}) == pod
 
 
 def test_workers_that_ignore_their_name_are_pointed_out():

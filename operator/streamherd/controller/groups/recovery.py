@@ -4,46 +4,48 @@ import asyncio
 import math
 import time
 from collections import Counter
+from collections.abc import Set
 from functools import partial
 
 from streamherd.api.problem import Reason
 from streamherd.controller.context import Context
+from streamherd.controller.groups.foreign_pods import ForeignPods
 from streamherd.controller.groups.observation import Observation
 from streamherd.controller.plan import Action
 from streamherd.controller.result import Result, event, recheck
 from streamherd.kube.inventory import Key
 from streamherd.kube.paths import PODS
 from streamherd.policy import messages
-from streamherd.policy.blame import Blame, Release
-from streamherd.policy.pods import pod_name_of
+from streamherd.policy.blame import Blame, Cause, Release
+from streamherd.policy.pods import pod_name_of, pod_name_within
 from streamherd.policy.recovery import RecoveryPlan, Situation, plan_recovery
 from streamherd.streams.group import PAGE, SLICE
 
 _SCAN_EVERY = 1.0
 _SCAN_PAGES = 10
 _PODS_CONFIRMED_AT_ONCE = 32
-_LIST_PODS_EVERY = 4.0
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class StreamRecovery:
     def __init__(self, context: Context, key: Key) -> None:
         self._context, self._key = context, key
-        self.foreign_pods: set[bytes] = set()
-        self._former_foreign_pods: set[bytes] = set()
-        self._listed_at = self._scanned_at = -math.inf
+        self._foreign = ForeignPods(context, key)
+        self._scanned_at = -math.inf
         self._scanned_cursor: str | None = None
         self._overdue: set[bytes] = set()
         self._under_way: dict[Release, bytes] = {}
         """Orders speak of the past, so one that outlasts a pass stays valid. Each has its cursor."""
         self._released: Counter[Release] = Counter()
+        self._released_up_to: dict[bytes, float] = {}
+
+    @property
+    def foreign_pods(self) -> Set[bytes]:
+        return self._foreign.present.keys()
 
     async def find_foreign_pods(self, seen: Observation) -> Result:
-        if not (self.foreign_pods or self._foreign_names(seen)):
-            return Result()
-        if time.monotonic() - self._listed_at > _LIST_PODS_EVERY:
-            await self._list_pods(seen)
-        return recheck(_LIST_PODS_EVERY)
+        names = {consumer.name for consumer in seen.snapshot.consumers}
+        self._released_up_to = {name: at for name, at in self._released_up_to.items() if name in names}
+        return recheck(await self._foreign.follow(seen.snapshot.consumers))
 
     def plan_scan(self, seen: Observation) -> Action | None:
         if seen.snapshot.is_idle:
@@ -72,16 +74,15 @@ class StreamRecovery:
             snapshot=seen.snapshot,
             now=seen.asked_at,
             pods=self._context.inventory.pods(self._key),
+            former_pods=self._context.inventory.former_pods(self._key),
             wanted_replicas=self._context.inventory.replicas(self._key),
             foreign_pods=self.foreign_pods,
-            former_foreign_pods=self._former_foreign_pods,
+            former_foreign_pods=self._foreign.former,
+            released_up_to=self._released_up_to,
             overdue=self._overdue,
             in_touch_for=seen.in_touch_for,
         )
         return plan_recovery(situation)
-
-    def _foreign_names(self, seen: Observation) -> set[bytes]:
-        return {each.name for each in seen.snapshot.consumers if not pod_name_of(each.name, self._key[1])}
 
     async def _scan(self, seen: Observation) -> Result:
         self._scanned_at, self._scanned_cursor, self._overdue = time.monotonic(), seen.snapshot.cursor, set()
@@ -106,14 +107,14 @@ class StreamRecovery:
         holding = {consumer.name for consumer in seen.snapshot.consumers if consumer.pending}
         # Recording the process of a pod that holds nothing takes nothing from anyone.
         at_stake = ({order.consumer for order in plan.releases} & holding).union(plan.deletions)
-        if at_stake & self._foreign_names(seen):
-            await self._list_pods(seen)
-        unread = sorted({name for consumer in at_stake if (name := pod_name_of(consumer, resource))})
+        await self._foreign.search({name for name in at_stake if not pod_name_of(name, resource)})
+        named_after = {consumer: pod_name_within(consumer, resource) for consumer in at_stake}
+        unread = sorted(set(filter(None, named_after.values())))
         pods = unread[:_PODS_CONFIRMED_AT_ONCE]
         await asyncio.gather(*map(self._read_pod, pods))
         plan = self._decide(seen) if at_stake else plan
         self._overdue -= at_stake
-        confirmed = {consumer for consumer in at_stake if pod_name_of(consumer, resource) in (None, *pods)}
+        confirmed = {consumer for consumer, pod in named_after.items() if pod in (None, *pods)}
         unconfirmed = holding - confirmed
         releases = [order for order in plan.releases if order.consumer not in unconfirmed]
         return RecoveryPlan(releases, [name for name in plan.deletions if name in confirmed]), pods != unread
@@ -121,28 +122,23 @@ class StreamRecovery:
     async def _read_pod(self, name: str) -> None:
         inventory = self._context.inventory
         if await inventory.refresh(PODS, (self._key[0], name)) and name not in inventory.pods(self._key):
-            self.foreign_pods.add(name.encode())
-
-    async def _list_pods(self, seen: Observation) -> None:
-        path = PODS.path(self._key[0])
-        pods = await self._context.api.list(path, metadata_only=True, fieldSelector=_UNFINISHED)
-        names = {pod["metadata"]["name"] for pod in pods} - self._context.inventory.pods(self._key).keys()
-        consumers = {consumer.name for consumer in seen.snapshot.consumers}
-        present = {name.encode() for name in names} & consumers
-        self._former_foreign_pods = ((self._former_foreign_pods | self.foreign_pods) & consumers) - present
-        self.foreign_pods, self._listed_at = present, time.monotonic()
+            self._foreign.present[name.encode()] = name
 
     async def _release(self, seen: Observation) -> Result:
-        before, until = self._released.total(), time.monotonic() + SLICE
+        changed, until = False, time.monotonic() + SLICE
         while self._under_way and time.monotonic() < until:
             order, cursor = next(iter(self._under_way.items()))
             page = await seen.group.release(order, cursor)
             if page.entries:
                 self._released[order] += page.entries
+            # A pod is replaced only once a snapshot shows its process as recorded.
+            changed = changed or bool(page.entries or order.process)
             self._under_way[order] = page.resume_from
             if not page.resume_from:
                 del self._under_way[order]
-        result = Result(changed=self._released.total() > before) + recheck(0 if self._under_way else None)
+                if order.cause in (Cause.CRASHED, Cause.REPLACED):
+                    self._released_up_to[order.consumer] = order.delivered_by
+        result = Result(changed=changed) + recheck(0 if self._under_way else None)
         if self._released and not self._under_way:
             message = f"Released {messages.releases(self._released, seen.stream.name)}."
             failed = any(order.cause.blame is not Blame.NONE for order in self._released)
