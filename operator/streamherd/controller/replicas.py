@@ -36,7 +36,7 @@ class Replicas:
         size, rates = self._size(resource, streams, pods, present), self.scaler.rates
         # An idle group is seldom looked at, and what status says of its last work would stand too long.
         moving = streams and (rates.arrivals or rates.completions)
-        if moving or failures.is_fading(stream.snapshot for stream in streams):
+        if moving or failures.is_fading([stream.snapshot for stream in streams]):
             return replace(size, recheck_in=min(size.recheck_in or _FADE_EVERY, _FADE_EVERY))
         return size
 

@@ -12,7 +12,7 @@ from streamherd.api.resource import StreamConsumerGroup
 from streamherd.api.status import WarningType
 from streamherd.api.text import counted, entries, lasting, printable
 from streamherd.policy.failures import some
-from streamherd.policy.pods import pod_name_of
+from streamherd.policy.pods import pod_among, pod_name_within
 
 SUSPICIOUS_SILENCE = 10.0
 OLD_BACKLOG = 300.0
@@ -81,9 +81,8 @@ class DoctorInput:
         return self.resource is not None or all(stream.managed for stream in self.seen.streams)
 
     def _is_ghost(self, consumer: ConsumerFigures) -> bool:
-        own_pod = self.resource and pod_name_of(consumer.name, self.resource.metadata.name)
-        has_pod = (own_pod or consumer.name.decode(errors="replace")) in self.pods
-        return consumer.silent_for > self.silent_after and not consumer.leased and not has_pod
+        is_silent = consumer.silent_for > self.silent_after and not consumer.leased
+        return is_silent and not pod_among(consumer.name, self.pods)
 
 
 def _some(consumers: Sequence[ConsumerFigures]) -> str:
@@ -155,7 +154,7 @@ def _names(facts: DoctorInput) -> Iterator[Check]:
     consumers = facts.living if resource else facts.seen.consumers
     unstable = [each for each in consumers if _UNSTABLE_NAME.search(each.name)]
     if resource:
-        unstable = [each for each in unstable if not pod_name_of(each.name, resource.metadata.name)]
+        unstable = [each for each in unstable if not pod_name_within(each.name, resource.metadata.name)]
     if ignored:
         yield _failure("The workers do not use their pods' names.", ignored.message)
     elif unstable:

@@ -35,13 +35,13 @@ def outage_lasted(snapshots: Iterable[GroupSnapshot]) -> float | None:
 
 
 def is_throttled(snapshots: Sequence[GroupSnapshot]) -> bool:
-    """Lately, or for as long as the pause lasts, which the handler chose."""
+    """Workers drop the record when their pace has no limit left, but only while they have work."""
     at = max((each.throttle.at for each in snapshots if each.throttle), default=None)
-    if at is None:
-        return False
-    # Calls that were under way at that moment may still succeed.
-    paused = all(each.outcomes.succeeded_at < at + _THROTTLED_FOR / 2 for each in snapshots)
-    return snapshots[0].now - at < _THROTTLED_FOR or (paused and any(each.retrying for each in snapshots))
+    return at is not None and any(
+        each.now - at < _THROTTLED_FOR
+        or (each.leased and (not each.is_idle or each.now - each.outcomes.succeeded_at < _THROTTLED_FOR))
+        for each in snapshots
+    )
 
 
 def hindrance(snapshots: Sequence[GroupSnapshot]) -> Reason | None:
@@ -51,12 +51,9 @@ def hindrance(snapshots: Sequence[GroupSnapshot]) -> Reason | None:
     return Reason.THROTTLED if is_throttled(snapshots) else None
 
 
-def is_fading(snapshots: Iterable[GroupSnapshot]) -> bool:
+def is_fading(snapshots: Sequence[GroupSnapshot]) -> bool:
     """Whether status may still tell of trouble that time alone will clear."""
-    return any(
-        _failed_lately(each, 2 * RECENT) or (each.throttle and each.now - each.throttle.at < 2 * RECENT)
-        for each in snapshots
-    )
+    return is_throttled(snapshots) or any(_failed_lately(each, 2 * RECENT) for each in snapshots)
 
 
 def commonest_error(snapshots: Iterable[GroupSnapshot]) -> str | None:

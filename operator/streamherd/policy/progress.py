@@ -86,8 +86,13 @@ class WorkerProgress:
     def _learn(self, before: ReadyWorker, worker: ReadyWorker, was_still_for: float) -> None:
         if worker.held_for < before.held_for:
             self._longest_job = max(self._longest_job, before.held_for)
-        # A worker may poll seldom, or acknowledge before it does the job. Its first read says nothing.
-        if before.consumers and not before.holding and worker.silent_for < before.silent_for:
+        # Its first read says nothing, since it was starting.
+        if not before.consumers or worker.silent_for >= before.silent_for:
+            return
+        if before.holding:
+            self._longest_job = max(self._longest_job, was_still_for)
+        else:
+            # A worker may poll seldom, or acknowledge before it does the job.
             self._longest_rest = max(self._longest_rest, was_still_for)
 
     def _long_for_a_job(self, spec: Spec) -> float:

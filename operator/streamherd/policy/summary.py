@@ -8,7 +8,7 @@ from typing import Any
 from streamherd.api import status
 from streamherd.api.text import printable, two_digits
 from streamherd.policy import failures
-from streamherd.policy.pods import Pod, pod_name_of
+from streamherd.policy.pods import Pod, pod_name_within
 from streamherd.policy.scaling import Load, MeasuredRates, WorkerLoad
 from streamherd.policy.snapshot import GroupSnapshot, merged_consumers
 
@@ -27,6 +27,10 @@ class ObservedStream:
     @property
     def backlog(self) -> int:
         return self.undelivered + self.snapshot.released
+
+    def pod_of(self, consumer: bytes, resource: str) -> str | None:
+        """The resource's pod that the consumer is named after, whether or not it exists."""
+        return None if consumer in self.foreign_pods else pod_name_within(consumer, resource)
 
 
 def totals(snapshots: Iterable[GroupSnapshot]) -> Counter[str]:
@@ -51,7 +55,7 @@ def load(
     for stream in streams:
         for consumer in stream.snapshot.consumers:
             if consumer.pending:
-                pod = pod_name_of(consumer.name, resource)
+                pod = stream.pod_of(consumer.name, resource)
                 holding[pod] += consumer.pending
                 held_for[pod] = max(held_for.get(pod, 0), consumer.oldest_held_for)
     held = sum(stream.snapshot.released for stream in streams if not stream.takeable)
@@ -92,7 +96,7 @@ def figures(
     busiest = sorted(merged_consumers(snapshots), key=lambda consumer: (-consumer.pending, consumer.name))
 
     def state(consumer: bytes) -> str:
-        pod = pod_name_of(consumer, resource)
+        pod = pod_name_within(consumer, resource)
         if any(consumer in stream.foreign_pods for stream in streams):
             return "NotOurs"
         return "Unknown" if pod is None else pods[pod].state(now).value if pod in pods else "Gone"

@@ -9,7 +9,7 @@ from streamherd.api.problem import Problem, Reason
 from streamherd.api.resource import StreamConsumerGroup
 from streamherd.api.status import Status, WarningType
 from streamherd.policy import failures, summary
-from streamherd.policy.pods import Pod, WorkerState, pod_name_of
+from streamherd.policy.pods import Pod, WorkerState
 from streamherd.policy.progress import ReadyWorker, WorkerProgress
 from streamherd.policy.scaling import FailureShare
 from streamherd.policy.snapshot import Consumer
@@ -97,8 +97,12 @@ class WorkHistory:
         load = summary.load(name, streams, pods, replicas=len(pods), at=now, now=now)
         totals = summary.totals(snapshots)
         progress.observe(load, _ready_workers(name, streams, pods, now), released=totals["released"])
-        recorded = {consumer for each in snapshots for consumer in each.worker_outcomes}
-        ours = {consumer: pod for consumer in recorded if (pod := pod_name_of(consumer, name) or "") in pods}
+        ours = {
+            consumer: pod
+            for stream in streams
+            for consumer in stream.snapshot.worker_outcomes
+            if (pod := stream.pod_of(consumer, name)) and pod in pods
+        }
         failing = failures.outage(snapshots, spec.retry) or failures.broken_workers(
             snapshots, ours, replaced=spec.recovery.replace_workers
         )
@@ -124,11 +128,11 @@ def _ready_workers(
 ) -> dict[str, ReadyWorker]:
     """A pod that has read under no name of its own may be behind any name that is no pod's."""
     consumers: dict[str | None, list[Consumer]] = defaultdict(list)
-    leased = {pod_name_of(name, resource) for stream in streams for name in stream.snapshot.leased}
+    leased = {stream.pod_of(name, resource) for stream in streams for name in stream.snapshot.leased}
     for stream in streams:
         for consumer in stream.snapshot.consumers:
             if consumer.name not in stream.foreign_pods:
-                consumers[pod_name_of(consumer.name, resource)].append(consumer)
+                consumers[stream.pod_of(consumer.name, resource)].append(consumer)
     workers = {}
     for name, pod in pods.items():
         if pod.state(now) is WorkerState.READY and pod.running_since is not None:

@@ -60,6 +60,7 @@ def test_a_holder_that_has_only_just_gone_quiet_is_in_doubt_and_not_fine():
     [
         (consumer("laptop", 1, HOUR, leased=True), {}),
         (consumer("jobs-0~2", 0, HOUR), {"resource": resource(), "pods": {"jobs-0"}}),
+        (consumer("host:jobs-0:17", 0, HOUR), {"resource": resource(), "pods": {"jobs-0"}}),
         (consumer("another-pod", 0, HOUR), {"resource": resource(), "pods": {"another-pod"}}),
     ],
 )

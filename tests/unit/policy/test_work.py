@@ -163,7 +163,7 @@ def test_a_few_failures_are_no_news(scenario):
     assert group.changes == []
 
 
-def test_throttling_is_told_through_a_long_pause_and_the_resting_worker_is_not_stuck():
+def test_throttling_is_told_while_the_group_waits_or_is_paced_and_the_resting_worker_is_not_stuck():
     group, throttle = Group(), {"throttle": Throttle(START + 10, 100), "leased": [b"jobs-0"]}
     group.run(10, well)
 
@@ -175,7 +175,8 @@ def test_throttling_is_told_through_a_long_pause_and_the_resting_worker_is_not_s
         } | throttle
 
     assert group.run(600, paused) == {"Throttled": "Throttled"}
-    assert group.run(610, lambda s: well(s) | throttle | {"outcomes": Outcomes(succeeded_at=START + s)}) == {}
+    assert group.run(700, lambda second: throttle | {"outcomes": Outcomes(succeeded_at=START + second)})
+    assert group.run(731, lambda _: throttle | {"outcomes": Outcomes(succeeded_at=START + 700)}) == {}
     assert len(group.changes) == 2
 
 
@@ -206,6 +207,18 @@ def test_only_the_pod_whose_call_hangs_is_named():
     assert "nothing is finished by jobs-1." in group.shown["NotProgressing"].message
 
 
+def test_a_name_that_only_contains_the_pods_is_that_pods():
+    def scenario(second):
+        return {
+            "waiting": 2,
+            "consumers": [Consumer(b"a:jobs-0:7", 1, 0), Consumer(b"a:jobs-1:7", 0, second)],
+        }
+
+    group = Group(pods=2)
+    group.run(35, scenario)
+    assert "nothing is read by jobs-1." in group.shown["NotProgressing"].message
+
+
 def test_a_first_call_that_hangs_is_told_in_the_end():
     def scenario(second):
         return {"waiting": 2, "consumers": [reading(0, 1, second, second)]}
@@ -231,6 +244,9 @@ HONEST = {
     "a quiet stream, then a burst": lambda s: stopped(s) | {"waiting": 5 * (1000 < s < 1010)},
     "a draining library worker": lambda s: stopped(s) | {"leased": [b"jobs-0"]},
     "a name of the worker's own": lambda s: {"waiting": 9, "consumers": [Consumer(b"own", 1, 0)]},
+    "long jobs under such a name, whose entries' age is not sampled": lambda s: (
+        {"waiting": 9, "done": s // 600, "consumers": [Consumer(b"own", 1, s % 600)]}
+    ),
     "polls that grow further apart": lambda s: stopped(s % 20 if s < 100 else (s - 100) % 50),
     "a library worker with one long job among quick ones": lambda s: (
         well(s) | {"consumers": [reading(0, 5, held_for=s)], "leased": [b"jobs-0"]}

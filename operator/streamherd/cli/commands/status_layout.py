@@ -13,7 +13,7 @@ from streamherd.cli.display import LABEL_WIDTH, Line, cell, labelled, sparkline,
 from streamherd.kube.client import Json
 from streamherd.kube.pods import epoch, parse_pod, resource_of
 from streamherd.policy.doctor import SUSPICIOUS_SILENCE, WORK_NOT_DONE, entries_in_trouble
-from streamherd.policy.pods import pod_name_of
+from streamherd.policy.pods import pod_among, pod_name_within
 
 History = deque[Status]
 
@@ -137,9 +137,9 @@ def _workers(details: GroupDetails) -> list[dict[str, Any]]:
         )
     states = {worker["name"]: worker["pod"] for worker in workers}
     for consumer, held_by_it in figures.items():
-        pod_name = pod_name_of(consumer, name)
+        pod_name = pod_name_within(consumer, name)
         state = states.get(pod_name, "Gone") if pod_name else "NoPod"
-        if consumer.decode(errors="replace") in details.other_pods:
+        if pod_among(consumer, details.other_pods | states.keys()) in details.other_pods:
             state = "NotOurs"
         workers.append({"name": consumer, "pod": state, **held_by_it})
     return workers
