@@ -633,6 +633,9 @@ spec:
                 default: 0
                 description: The worker pods that are wanted.
                 type: integer
+              ignoredReplicas:
+                type: integer
+                description: The value of spec.replicas, while autoscaling overrides it.
               selector:
                 type: string
                 description: The label selector of the worker pods.
@@ -662,7 +665,7 @@ spec:
                 description: The entries in the dead-letter stream.
               deadLetterStream:
                 type: string
-                description: The dead-letter stream's key.
+                description: The dead-letter stream's key. Once chosen, a default stays when spec.streams changes.
               oldestWaitingSeconds:
                 type: integer
                 description: The age of the oldest entry of the backlog.
@@ -711,6 +714,32 @@ spec:
                   type: object
                 type: array
                 description: Each stream whose group the operator looks after.
+              leftBehind:
+                items:
+                  properties:
+                    stream:
+                      description: The stream's key.
+                      type: string
+                    entries:
+                      description: Its entries that are waiting, pending or delayed.
+                      type: integer
+                    server:
+                      description: The digest of its Redis, as in status.server.
+                      type: string
+                    address:
+                      type: string
+                      description: That Redis, without credentials, if the spec now names another.
+                    shownUntil:
+                      type: string
+                      description: When this is dropped, if the entries can no longer be counted.
+                      format: date-time
+                  required:
+                  - stream
+                  - entries
+                  - server
+                  type: object
+                type: array
+                description: Unfinished entries on a stream, or a Redis, that the spec no longer names.
               consumers:
                 items:
                   properties:

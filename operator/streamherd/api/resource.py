@@ -1,14 +1,14 @@
 """A whole StreamConsumerGroup, as the API server sends it."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from streamherd.api import names
 from streamherd.api.model import Model
 from streamherd.api.problem import Problem, Reason
-from streamherd.api.spec import Spec
+from streamherd.api.spec import DeadLetter, Spec
 from streamherd.api.status import Status
 from streamherd.api.text import printable
 
@@ -27,10 +27,24 @@ class Metadata(Model):
         return (self.generation, self.annotations) == (metadata["generation"], metadata["annotations"])
 
 
+class EarlierDeadLetter(DeadLetter):
+    """Its `stream` is not the user's, but the one that status shows."""
+
+
 class StreamConsumerGroup(Model):
     metadata: Metadata
     spec: Spec
     status: Status = Field(default_factory=Status)
+
+    @model_validator(mode="after")
+    def _keep_dead_letter_stream(self) -> Self:
+        """The default is named for the first stream, and must not move when another becomes the first."""
+        written, shown = self.spec.dead_letter or DeadLetter(), self.status.dead_letter_stream
+        if shown and not written.stream:
+            earlier = EarlierDeadLetter(stream=shown, retention=written.retention)
+            # The model is frozen, and a validator cannot give back another.
+            object.__setattr__(self, "spec", self.spec.model_copy(update={"dead_letter": earlier}))
+        return self
 
     @property
     def paused(self) -> bool:

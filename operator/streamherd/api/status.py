@@ -7,6 +7,8 @@ from pydantic import Field
 from streamherd.api.model import Model, keyed_by
 
 MAX_CONSUMERS_SHOWN = 10
+SHOWN_FOR = 3600.0
+"""Seconds for which a warning stays if its cause is over in a moment, so that whoever looks finds it."""
 
 WarningType = Literal[
     "EntriesHeld", "DeadLettersBlocked", "UnexpectedConsumers", "NodeLost", "RedisNotDurable", "DataLost",
@@ -88,6 +90,19 @@ class LastRecovery(Model):
     """What was released, from whom and why."""
 
 
+class LeftBehind(Model):
+    stream: str
+    """The stream's key."""
+    entries: int
+    """Its entries that are waiting, pending or delayed."""
+    server: str
+    """The digest of its Redis, as in status.server."""
+    address: str | None = None
+    """That Redis, without credentials, if the spec now names another."""
+    shown_until: str | None = Field(None, json_schema_extra={"format": "date-time"})
+    """When this is dropped, if the entries can no longer be counted."""
+
+
 class Status(Model):
     observed_generation: int | None = None
     """The generation of the spec that this status speaks of."""
@@ -97,6 +112,8 @@ class Status(Model):
     """The worker pods that are ready."""
     desired_replicas: int = 0
     """The worker pods that are wanted."""
+    ignored_replicas: int | None = None
+    """The value of spec.replicas, while autoscaling overrides it."""
     selector: str | None = None
     """The label selector of the worker pods."""
     scaling_reason: str | None = None
@@ -116,7 +133,7 @@ class Status(Model):
     dead_letters: int | None = None
     """The entries in the dead-letter stream."""
     dead_letter_stream: str | None = None
-    """The dead-letter stream's key."""
+    """The dead-letter stream's key. Once chosen, a default stays when spec.streams changes."""
     oldest_waiting_seconds: int | None = None
     """The age of the oldest entry of the backlog."""
     rates: Rates | None = None
@@ -125,6 +142,8 @@ class Status(Model):
     """The error that most of the recent failures gave."""
     streams: list[StreamStatus] | None = None
     """Each stream whose group the operator looks after."""
+    left_behind: list[LeftBehind] | None = None
+    """Unfinished entries on a stream, or a Redis, that the spec no longer names."""
     consumers: list[ConsumerStatus] | None = None
     """The ten consumers that hold the most."""
     totals: Totals | None = None

@@ -1,11 +1,14 @@
 """The objects that a resource owns, as we want them."""
 
 import copy
+from collections.abc import Collection
+
+from pydantic import ValidationError
 
 from streamherd.api import names
 from streamherd.api.problem import Problem, Reason
 from streamherd.api.resource import StreamConsumerGroup
-from streamherd.api.spec import Spec
+from streamherd.api.spec import SecretKey, Spec
 from streamherd.api.text import printable
 from streamherd.kube import environment
 from streamherd.kube.client import Json
@@ -65,12 +68,28 @@ def disruption_budget(resource: StreamConsumerGroup, max_unavailable: int) -> Js
     }
 
 
-def pod_template(resource: StreamConsumerGroup, endpoint: Endpoint, credentials_version: str) -> Json:
+def hidden_urls(spec: Spec) -> list[SecretKey]:
+    """Where the worker's `envFrom` may have a REDIS_URL, the strongest first."""
+    worker = _worker_container(spec, spec.template.spec)
+    lists = {field: _list(worker, field) for field in ("env", "envFrom")}
+    try:
+        return [SecretKey(**each) for each in environment.hidden_by("REDIS_URL", lists, "secretRef")][::-1]
+    except ValidationError:
+        return []  # The API server rejects the name, in its own words.
+
+
+def pod_template(
+    resource: StreamConsumerGroup,
+    endpoint: Endpoint,
+    credentials_version: str,
+    streams: Collection[str],
+    url: SecretKey | None,
+) -> Json:
     spec = resource.spec
     pod = copy.deepcopy(spec.template.spec)
     worker = _worker_container(spec, pod)
     # Ours come first, so that the container's own can refer to them, or replace them.
-    worker["env"] = environment.variables(spec, endpoint) + _list(worker, "env")
+    worker["env"] = environment.variables(spec, endpoint, streams, url) + _list(worker, "env")
     if volume := environment.tls_volume(spec.redis):
         pod["volumes"] = [*_list(pod, "volumes"), volume]
         mount = {"name": environment.TLS_VOLUME, "mountPath": environment.TLS_FOLDER, "readOnly": True}

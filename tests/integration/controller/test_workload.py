@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from dev.redis_server import RedisServer
 from dev.shell import eventually, free_port
 from streamherd.kube.paths import DISRUPTION_BUDGETS, EVENTS, PODS, RESOURCES, STATEFUL_SETS
+from streamherd.policy.conditions import timestamp
 
 
 def template(**worker):
@@ -298,3 +299,82 @@ async def test_a_disruption_budget_comes_and_goes_with_its_field(site):
     await site.change(disruptionBudget=None)
     await site.status()
     assert await site.get(DISRUPTION_BUDGETS) is None
+
+
+async def test_a_disruption_budget_that_is_deleted_or_changed_is_restored(site, redis):
+    async def allowance():
+        found = await site.get(DISRUPTION_BUDGETS)
+        return found and found["spec"].get("maxUnavailable") == 2
+
+    await site.create(disruptionBudget={"maxUnavailable": 2})
+    await site.ready()
+    await redis.xadd("jobs", {"n": 1})  # An idle group's next pass is up to a minute away.
+    await site.delete(kind=DISRUPTION_BUDGETS)
+    await eventually(allowance, timeout=15)
+    changed = {"spec": {"maxUnavailable": None, "minAvailable": 9}}
+    await site.api.patch(DISRUPTION_BUDGETS.path(site.namespace, "jobs"), changed)
+    await eventually(allowance, timeout=15)
+    await site.event("DriftRepaired")
+
+
+def redis_url_of(spec):
+    given = next(each for each in worker_of(spec)["env"] if each["name"] == "REDIS_URL")
+    return given.get("value") or given["valueFrom"]["secretKeyRef"]
+
+
+async def test_a_url_with_the_password_in_env_from_is_passed_on_if_it_names_the_same_redis(site):
+    with RedisServer("--requirepass", "hunter2") as server:
+        login = server.url.replace("//", "//:hunter2@")
+        redis = {"url": server.url, "passwordFrom": {"name": "app", "key": "password"}}
+        await site.secret("app", password="hunter2", REDIS_URL=f"{login}?socket_timeout=5")
+        await site.secret("short", URL=login)
+        await site.secret("cache", REDIS_URL=f"redis://:hunter2@127.0.0.1:{server.port}/7")
+        app, cache, absent = ({"secretRef": {"name": name}} for name in ("app", "cache", "absent"))
+        await site.create(redis=redis)
+        for bundles, expected in (
+            ([cache, app, absent], {"name": "app", "key": "REDIS_URL"}),
+            ([app, cache], server.url),
+            ([{"prefix": "REDIS_", "secretRef": {"name": "short"}}], {"name": "short", "key": "URL"}),
+        ):
+            await site.change(template=template(envFrom=bundles))
+            spec = await site.workload(
+                lambda spec, bundles=bundles: worker_of(spec).get("envFrom") == bundles
+            )
+            assert redis_url_of(spec) == expected
+        assert "hunter" not in json.dumps(spec)
+
+
+async def test_no_working_pod_is_restarted_for_the_url_in_env_from_but_a_crashing_one_is(site, own_operator):
+    async def after_a_restart(replicas):
+        await site.change(replicas=replicas)
+        with own_operator("hiding"):
+            return await site.workload(lambda spec: spec["replicas"] == replicas)
+
+    with RedisServer("--requirepass", "hunter2") as server:
+        await site.secret("app", password="hunter2")
+        with own_operator("hiding"):
+            await site.create(
+                installation="hiding",
+                redis={"url": server.url, "passwordFrom": {"name": "app", "key": "password"}},
+                template=template(envFrom=[{"secretRef": {"name": "app"}}]),
+                replicas=1,
+            )
+            await site.pod("jobs-0")
+        # This is how an earlier release left it: the Secret has a URL, and the pods have ours.
+        await site.secret("app", REDIS_URL=server.url.replace("//", "//:hunter2@"))
+        assert redis_url_of(await after_a_restart(2)) == server.url
+
+        crashing = {
+            "name": "worker",
+            "image": "worker:1",
+            "restartCount": 3,
+            "state": {"waiting": {"reason": "CrashLoopBackOff"}},
+            "lastState": {"terminated": {"exitCode": 1, "finishedAt": timestamp(time.time())}},
+        }
+        status = {"status": {"phase": "Running", "containerStatuses": [crashing]}}
+        await site.api.patch(PODS.path(site.namespace, "jobs-0/status"), status)
+        assert redis_url_of(await after_a_restart(3)) == {"name": "app", "key": "REDIS_URL"}
+
+        await site.api.request("DELETE", PODS.path(site.namespace))
+        await site.pod("jobs-0")
+        assert redis_url_of(await after_a_restart(4)) == {"name": "app", "key": "REDIS_URL"}

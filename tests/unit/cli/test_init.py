@@ -152,3 +152,34 @@ def test_a_sentinel_trigger_keeps_all_its_sentinels():
 )
 def test_what_cannot_be_known_is_asked_for_and_not_guessed(content, named):
     assert named in init(content, exits=1).stderr
+
+
+def with_env_from(content, *bundles):
+    return content.replace('"env"', f'"envFrom": {json.dumps(bundles)}, "env"')
+
+
+def references(spec):
+    [worker] = spec["template"]["spec"]["containers"]
+    return [(each["name"], each["valueFrom"]) for each in worker.get("env", ()) if "valueFrom" in each]
+
+
+def test_the_operators_variables_do_not_hide_what_a_secret_in_env_from_may_have():
+    content = deployment(**WHAT, REDIS_HOST="redis", REDIS_PORT="6379")
+    bundles = {"secretRef": {"name": "app"}}, {"prefix": "REDIS_", "secretRef": {"name": "short"}}
+    assert references(spec_of(with_env_from(content, *bundles))) == [
+        ("REDIS_URL", {"secretKeyRef": {"name": "app", "key": "REDIS_URL", "optional": True}}),
+        ("REDIS_URL", {"secretKeyRef": {"name": "short", "key": "URL", "optional": True}}),
+    ]
+
+
+def test_a_config_map_in_env_from_keeps_the_values_that_differ_from_the_operators():
+    data = {"DEAD_LETTER_STREAM": "failed", "REDIS_URL": "redis://redis"} | WHAT
+    config_map = json.dumps({"kind": "ConfigMap", "metadata": {"name": "app"}, "data": data})
+    content = f"{with_env_from(deployment(), {'configMapRef': {'name': 'app'}})}\n---\n{config_map}"
+    assert references(spec_of(content)) == [
+        (
+            "DEAD_LETTER_STREAM",
+            {"configMapKeyRef": {"name": "app", "key": "DEAD_LETTER_STREAM", "optional": True}},
+        )
+    ]
+    assert "Where envFrom has DEAD_LETTER_STREAM" in init(content).stderr

@@ -113,6 +113,12 @@ class Endpoints:
             tuple(dict.fromkeys(untidy)),
         )
 
+    async def optional_value(self, namespace: str, reference: SecretKey) -> str | None:
+        """Raises a Problem only if the Secret cannot be read."""
+        secret = await self._secrets.get((namespace, reference.name), max_age=MAX_AGE)
+        value = secret.data.get(reference.key) if secret else None
+        return base64.b64decode(value).decode(errors="replace") if value else None
+
     async def _located(self, endpoint: Endpoint, namespace: str, max_age: float) -> Endpoint:
         # One Sentinel of several may well be missing, so they are left to the dial.
         if not endpoint.sentinels:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 
 from streamherd.api.resource import StreamConsumerGroup
@@ -40,11 +40,16 @@ class StatusWriter:
         self._events = Events(context.api, resource.metadata.namespace, children.reference(resource))
         self._written = self._wanted = resource.status
         self._written_at = -math.inf
+        self._logged: dict[str, int] = {}
+        """For each kind of write that is failing, the HTTP status that was logged."""
         self._task: asyncio.Task[None] | None = None
 
     def publish(self, status: Status, events: Iterable[Event]) -> None:
         self._wanted = status
         for event in events:
+            # Here, so that the log has all that was done, whatever becomes of the Event.
+            level = logging.WARNING if event.warning else logging.INFO
+            logger.log(level, "%s", event.message, extra=self._subject | {"reason": event.reason})
             self._events.add(event)
         if (status != self._written or self._events.waiting) and (self._task is None or self._task.done()):
             self._task = asyncio.create_task(self._flush())
@@ -64,32 +69,35 @@ class StatusWriter:
 
     async def _flush(self) -> None:
         while self._wanted != self._written or self._events.waiting:
-            try:
-                if self._status_is_due():
-                    await self._write_status()
-                elif self._events.waiting:
-                    await self._post_event()
-                else:
-                    await asyncio.sleep(_NEWS_GAP / 2)
-            except KubeError as error:
-                self._context.health.errors["kubernetes"] += 1
-                logger.debug("Cannot report: %s", error, extra=self._subject)
+            # Each has its turn, so that a refused status does not hold up the Events.
+            wrote = not self._status_is_due() or await self._attempt("write the status", self._write_status)
+            posted = not self._events.waiting or await self._attempt("post an Event", self._events.post_next)
+            if not (wrote and posted):
                 await asyncio.sleep(_RETRY_AFTER)
+            elif not self._events.waiting and self._wanted != self._written:
+                await asyncio.sleep(_NEWS_GAP / 2)
 
-    async def _post_event(self) -> None:
-        event = self._events.waiting[0]
-        async with self._context.api_slots:
-            await self._events.post_next()
-        level = logging.WARNING if event.warning else logging.INFO
-        logger.log(level, "%s", event.message, extra=self._subject | {"reason": event.reason})
+    async def _attempt(self, what: str, write: Callable[[], Awaitable[None]]) -> bool:
+        """A failure is logged when it begins, not at every retry."""
+        try:
+            async with self._context.api_slots:
+                await write()
+        except KubeError as error:
+            self._context.health.errors["kubernetes"] += 1
+            if self._logged.get(what) != error.status:
+                logger.warning("Cannot %s: %s", what, error, extra=self._subject)
+            self._logged[what] = error.status
+            return False
+        if self._logged.pop(what, None) is not None:
+            logger.info("Can %s again", what, extra=self._subject)
+        return True
 
     async def _write_status(self) -> None:
-        async with self._context.api_slots:
-            status = self._wanted
-            changes: list[Json] = [
-                {"op": "test", "path": "/metadata/uid", "value": self._metadata.uid},
-                {"op": "add", "path": "/status", "value": status.model_dump(mode="json", exclude_none=True)},
-            ]
-            path = RESOURCES.path(self._metadata.namespace, self._metadata.name)
-            await self._context.api.patch(f"{path}/status", changes)
+        status = self._wanted
+        changes: list[Json] = [
+            {"op": "test", "path": "/metadata/uid", "value": self._metadata.uid},
+            {"op": "add", "path": "/status", "value": status.model_dump(mode="json", exclude_none=True)},
+        ]
+        path = RESOURCES.path(self._metadata.namespace, self._metadata.name)
+        await self._context.api.patch(f"{path}/status", changes)
         self._written, self._written_at = status, time.monotonic()

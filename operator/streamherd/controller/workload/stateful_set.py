@@ -3,6 +3,7 @@
 import json
 import re
 import time
+from collections.abc import Sequence
 from functools import partial
 
 from streamherd.api import names
@@ -12,6 +13,7 @@ from streamherd.controller.context import Context
 from streamherd.controller.plan import Action
 from streamherd.controller.redis.endpoints import ResolvedRedis
 from streamherd.controller.result import Result, event
+from streamherd.controller.workload.login_url import LoginUrl
 from streamherd.kube import children
 from streamherd.kube.client import Json, KubeError
 from streamherd.kube.inventory import Key, StatefulSet
@@ -32,6 +34,7 @@ class StatefulSetWriter:
 
     def __init__(self, context: Context, key: Key) -> None:
         self._context, self._key = context, key
+        self._login_url = LoginUrl(context, key)
         self._template: tuple[object, str] | None = None
         self._written: tuple[str, str, int] | None = None
         """The template, and the UID and generation that writing it led to."""
@@ -61,18 +64,21 @@ class StatefulSetWriter:
             message = "An earlier StatefulSet of this name is still being deleted."
             raise Problem(Reason.FORERUNNER_TERMINATING, message)
 
-    def template(
-        self, resource: StreamConsumerGroup, redis: ResolvedRedis | None
+    async def template(
+        self, resource: StreamConsumerGroup, redis: ResolvedRedis | None, streams: Sequence[str]
     ) -> tuple[Problem | None, str | None]:
         if redis is None:
             return None, None
-        inputs = (resource.metadata.generation, redis)
-        if self._template is None or self._template[0] != inputs:
-            try:
-                template = children.pod_template(resource, redis.endpoint, redis.credentials_version)
-            except Problem as problem:
-                return problem, None
-            self._template = (inputs, json.dumps(template))
+        try:
+            url = await self._login_url.choose(resource, redis)
+            inputs = (resource.metadata.generation, redis, streams, url)
+            if self._template is None or self._template[0] != inputs:
+                made = children.pod_template(
+                    resource, redis.endpoint, redis.credentials_version, streams, url
+                )
+                self._template = (inputs, json.dumps(made))
+        except Problem as problem:
+            return problem, None
         return None, self._template[1]
 
     def plan(self, resource: StreamConsumerGroup, template: str | None, size: Decision) -> Action:

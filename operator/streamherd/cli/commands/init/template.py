@@ -4,11 +4,12 @@ import re
 from copy import deepcopy
 
 from streamherd.api.names import RESTART_ANNOTATION
-from streamherd.api.spec import PodTemplate
+from streamherd.api.spec import PodTemplate, Spec
 from streamherd.cli.commands.init import settings as lookup
 from streamherd.cli.commands.init.connection import NewSecret
 from streamherd.cli.commands.init.manifests import Json
 from streamherd.cli.commands.init.settings import Value
+from streamherd.kube import environment
 
 _URL_WITH_PASSWORD = re.compile(r"""(redis|valkey)s?://[^\s/$]*@[^\s'";]+""")
 # What the API server fills in, and will fill in again.
@@ -50,7 +51,8 @@ def carried_over(
     aliases = lookup.variables_for(
         "consumer", list({*(each["name"] for each in own), *variables} - {"CONSUMER_NAME"})
     )
-    worker["env"] = [{"name": alias, "value": "$(CONSUMER_NAME)"} for alias in sorted(aliases)]
+    kept = _kept_from_env_from(worker, variables, spec, notes)
+    worker["env"] = kept + [{"name": alias, "value": "$(CONSUMER_NAME)"} for alias in sorted(aliases)]
     worker["env"] += [each for each in own if each["name"] not in aliases]
     if not worker["env"]:
         del worker["env"]
@@ -62,6 +64,38 @@ def carried_over(
             _hide(secret, variable, variables.get(variable["name"]) if container is worker else None)
         _hide_in_arguments(secret, container)
     return {"metadata": {key: value for key, value in metadata.items() if value}, "spec": template.spec}
+
+
+def _kept_from_env_from(
+    worker: Json, variables: dict[str, Value], spec: Json, notes: list[str]
+) -> list[Json]:
+    """The operator's variables would hide those from `envFrom`, unless `env` names them too.
+
+    Secrets are not read, so the references are optional: where a key is missing, the operator's value stands.
+    """
+    wanted = Spec.model_validate(spec | {"template": {"spec": {}}})
+    kept: list[Json] = []
+    for name, ours in environment.values(wanted, [stream.name for stream in wanted.streams], ()).items():
+        differs = variables.get(name, ours) != ours
+        sources = [
+            (kind, source)
+            for bundle in worker.get("envFrom") or ()
+            for kind, possible in (("secret", name.startswith("REDIS_")), ("configMap", differs))
+            if possible
+            for source in environment.hidden_by(name, worker | {"envFrom": [bundle]}, f"{kind}Ref")
+            if isinstance(ours, str) or source != ours.model_dump()
+        ]
+        kept += [
+            {"name": name, "valueFrom": {f"{kind}KeyRef": source | {"optional": True}}}
+            for kind, source in sources
+        ]
+    if kept:
+        listed = ", ".join(dict.fromkeys(each["name"] for each in kept))
+        notes.append(
+            f"Where envFrom has {listed}, the worker keeps that value. "
+            "Take the variable out of env to have it follow spec."
+        )
+    return kept
 
 
 def _hide(secret: NewSecret, variable: Json, expanded: Value | None) -> None:
