@@ -160,7 +160,10 @@ class Replacements:
             for name, each in stream.snapshot.worker_outcomes.items()
             if pod_name_within(name, self._resource) != pod.name
         )
-        if failed_at < recovered_at or not any(each.succeeded_at - stream.skew > since for each in peers):
+        # A name that was the last pod's may still be on record as failing.
+        if failed_at < max(recovered_at, self._last_replaced(pod)):
+            return None
+        if not any(each.succeeded_at - stream.skew > since for each in peers):
             return None
         return max(since + BROKEN_AFTER, self._last_replaced(pod) + SELDOM)
 

@@ -135,6 +135,7 @@ BROKEN = {b"w-0": ago(failing_since=8, failed_at=1), b"w-1": ago(succeeded_at=1)
 def test_a_worker_that_fails_while_a_peer_succeeds_is_replaced_once_a_minute():
     assert verdict(RUNNING, stream(BROKEN)) == (Ailment.BROKEN, 2)
     assert verdict(RUNNING, stream(BROKEN), replaced_ago=20) == (Ailment.BROKEN, SELDOM - 20)
+    assert verdict(RUNNING, stream(BROKEN), replaced_ago=0.5) is None
     assert verdict(RUNNING, stream(BROKEN | {b"w-1": ago(succeeded_at=9)})) is None
     assert verdict(RUNNING, stream(BROKEN, outcomes=ago(failing_since=1))) is None
 

@@ -105,7 +105,9 @@ class StreamRecovery:
         """What is left of the plan after reading its pods afresh, and whether some have yet to be read."""
         resource = self._key[1]
         holding = {consumer.name for consumer in seen.snapshot.consumers if consumer.pending}
-        # Recording the process of a pod that holds nothing takes nothing from anyone.
+        # Recording the process of a pod that holds nothing takes nothing from anyone. But a crash reaches
+        # to its other streams.
+        holding |= {order.consumer for order in plan.releases if order.cause.blame is not Blame.NONE}
         at_stake = ({order.consumer for order in plan.releases} & holding).union(plan.deletions)
         await self._foreign.search({name for name in at_stake if not pod_name_of(name, resource)})
         named_after = {consumer: pod_name_within(consumer, resource) for consumer in at_stake}
