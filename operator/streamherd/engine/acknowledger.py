@@ -1,6 +1,7 @@
 """Telling Redis what became of each entry."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from time import monotonic
@@ -13,11 +14,14 @@ from streamherd.engine.logs import FailureLog, ProblemLog
 from streamherd.engine.metrics import Timings
 from streamherd.engine.pacing import Prefetch
 from streamherd.engine.stream import ConsumedStream
-from streamherd.policy.blame import HANDED_BACK, Failure
+from streamherd.engine.throttle import SharedRate
+from streamherd.policy.blame import HANDED_BACK, INTERRUPTED, Cause, Failure
 from streamherd.streams import idempotency
 from streamherd.streams.client.errors import REDIS_ERRORS
 
 _ACTIVITY = "acknowledge"
+# The half of a failed batch waits while the other is split. It is handed back after this many calls' time.
+_HALVES_WAIT_FOR_CALLS = 30
 
 
 class Acknowledger:
@@ -35,6 +39,7 @@ class Acknowledger:
         self.due = asyncio.Event()
         self.prefetch = Prefetch(front_end.concurrency, front_end.batch_size, front_end.max_prefetch)
         self.timings = Timings()
+        self.shared_rate = SharedRate(streams)
         self._idempotency_ttl, self._max_attempts = front_end.idempotency_ttl, max_attempts
         self._streams, self._queue, self._lease, self._problems = streams, queue, lease, problems
         self._failures = FailureLog()
@@ -66,40 +71,61 @@ class Acknowledger:
     def unsettled(self) -> int:
         return sum(len(each.succeeded) + len(each.skipped) + len(each.failures) for each in self._streams)
 
-    def fail(self, stream: ConsumedStream, entry: Entry, failure: Failure) -> None:
+    def fail(self, stream: ConsumedStream, entry: Entry, failure: Failure, started: float = 0) -> None:
         stream.give_up(entry.entry_id, failure)
         entry.failure = None  # Its traceback leads back to the entry, and would keep the payload in memory.
         if failure is not HANDED_BACK:
-            self._failures.failed(entry, failure, failure.is_final(entry.attempt, self._max_attempts))
+            max_attempts = math.inf if stream.breaker.is_open else self._max_attempts
+            self._failures.failed(entry, failure, failure.is_final(entry.attempt, max_attempts))
+        if failure.cause is Cause.THROTTLED:
+            self.shared_rate.throttled(failure.wait or 0, started)
 
     async def _flush(self) -> None:
         self.due.clear()
         self._collect()
+        await self.shared_rate.report()
         for stream in self._streams:
+            # Otherwise successes go along with the next renewal of the lease.
+            is_news = stream.succeeded and stream.breaker.health.in_doubt
             if stream.succeeded or stream.skipped:
                 await self._acknowledge(stream)
             # Without the lease, our name and the entries under it may be another process's.
-            if stream.failures and self._lease.valid:
+            if (stream.failures or is_news) and self._lease.valid:
                 await self._give_up(stream)
 
     def _collect(self) -> None:
-        durations = []
+        durations, failed = [], 0
         for job in self._queue.collect():
             if job.seconds is not None:
                 durations.append(job.seconds)
             entries = job.entries
             if job.failure is not None:
-                alone = batches.fail(entries, job.failure, self._max_attempts)
-                entries = [entry for entry in entries if entry.failure is not None]
-                self._queue.offer([Job(job.stream, [entry], monotonic()) for entry in alone])
+                failed += job.seconds is not None
+                entries = self._fail_job(job, job.failure)
             for entry in entries:
                 if entry.failure is None:
                     job.stream.succeeded.append(entry)
                 else:
-                    self.fail(job.stream, entry, entry.failure)
-        if durations:
-            self.prefetch.finished(len(durations), self.timings.add(durations))
+                    self.fail(job.stream, entry, entry.failure, job.started if job.seconds is not None else 0)
+        seconds = self.timings.add(durations) if durations else 0
+        if any(stream.breaker.crashed_lately for stream in self._streams):
+            self.prefetch.reset()
+        elif succeeded := len(durations) - failed:
+            # Failing fast earns nothing.
+            self.prefetch.finished(succeeded, seconds * succeeded / len(durations))
+        if self.shared_rate.just_throttled:
+            self._queue.withdraw_waiting()
         self._queue.changed.set()
+
+    def _fail_job(self, job: Job, failure: Failure) -> list[Entry]:
+        """Returns the entries that have a failure now. Those of an interrupted job stay held."""
+        if failure is not INTERRUPTED:
+            if job.stream.breaker.is_open and len(job.entries) > 1:
+                failure = HANDED_BACK
+            fetched = monotonic() + _HALVES_WAIT_FOR_CALLS * (job.seconds or 0)
+            halves = batches.fail(job.entries, failure)
+            self._queue.offer([Job(job.stream, half, fetched) for half in halves], first=True)
+        return [entry for entry in job.entries if entry.failure is not None]
 
     async def _acknowledge(self, stream: ConsumedStream) -> None:
         succeeded, skipped = stream.succeeded.copy(), stream.skipped.copy()
@@ -113,8 +139,14 @@ class Acknowledger:
         stream.outcomes["succeeded"] += len(succeeded)
 
     async def _give_up(self, stream: ConsumedStream) -> None:
-        failures = stream.failures.copy()
-        await stream.group.give_up(self._lease.name, failures)
+        failures, was_open = stream.failures.copy(), stream.breaker.is_open
+        settled = await stream.group.give_up(self._lease.name, failures, stream.successes_to_report())
         del stream.failures[: len(failures)]
         stream.held.difference_update(entry_id for entry_id, _ in failures)
-        stream.needs_maintenance.set()
+        if settled.health:
+            stream.hear(settled.health)
+        if stream.breaker.is_open and not was_open:
+            self._queue.withdraw_waiting()
+            self.prefetch.reset()
+        if failures:
+            stream.needs_maintenance.set()

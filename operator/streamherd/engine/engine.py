@@ -46,15 +46,16 @@ class Engine:
         self._client = connect(settings.endpoint, max_connections=3 + len(settings.config.streams))
         self._streams = [ConsumedStream(self._client, stream, settings) for stream in settings.config.streams]
         self._lease = LeaseHolder(settings, self._streams, self.queue, self._problems)
-        shared = (front_end, settings.max_attempts, self._streams, self.queue, self._lease)
-        self._acknowledger = Acknowledger(*shared, self._problems)
-        self._fetcher = Fetcher(*shared, self._acknowledger, self._problems)
+        shared = (self._streams, self.queue, self._lease)
+        self._acknowledger = Acknowledger(front_end, settings.max_attempts, *shared, self._problems)
+        self._fetcher = Fetcher(front_end, *shared, self._acknowledger, self._problems)
         self._maintenance = [Maintenance(stream, self._lease, self._problems) for stream in self._streams]
         # The end of the grace period is kept for handing back.
         self._hand_back_time = min(_LONGEST_HAND_BACK, settings.config.grace_period_seconds / 3)
         self._finish_by = self._exit_by = math.inf
         self._ticked = monotonic()
         self._fault: Problem | None = None
+        self._jobs_cancelled = self._crashed = False
 
     def start(self, cancel_jobs: Callable[[], object]) -> None:
         self._started = True
@@ -66,6 +67,11 @@ class Engine:
         self._finish_by = min(self._finish_by, monotonic() + patience)
         self._exit_by = min(self._exit_by, monotonic() + patience + self._hand_back_time)
         self.queue.closed = True
+
+    def front_end_ended(self) -> None:
+        """Unless we cancelled its jobs, that is a crash, however orderly."""
+        self._crashed = not self._jobs_cancelled
+        self.stop(at_once=self._crashed)
 
     @property
     def stopping(self) -> bool:
@@ -120,6 +126,7 @@ class Engine:
             log.info("Stopping: finishing what has been started, and handing back the rest.")
             while (self.queue.unfinished or not fetching.done()) and monotonic() < self._finish_by:
                 await self._tick(tasks)
+            self._jobs_cancelled = True
             cancel_jobs()
             self._finish_by = monotonic() + min(_CANCELLATION_ALLOWANCE, self._hand_back_time / 2)
             while monotonic() < self._finish_by and (
@@ -135,7 +142,7 @@ class Engine:
             if task.done():
                 task.result()
         if self.stopping or self.queue.longest_wait() > PATIENCE:
-            self.queue.withdraw_waiting()
+            self.queue.withdraw_waiting(math.inf if self.stopping else monotonic())
             self._acknowledger.prefetch.reset()
         if timeout := self._front_end.timeout:
             allowance = _CANCELLATION_ALLOWANCE if self._front_end.cancellable else 0
@@ -156,9 +163,9 @@ class Engine:
                 while True:
                     try:
                         await self._acknowledger.flush()
-                        await self._lease.leave()
+                        await self._lease.leave(crashed=self._crashed)
                         for maintenance in self._maintenance if self._lease.name else ():
-                            await maintenance.move([Move.DEAD_LETTER])
+                            await maintenance.move([Move.ADVANCE, Move.DEAD_LETTER])
                         return
                     except REDIS_ERRORS as error:
                         failure = error

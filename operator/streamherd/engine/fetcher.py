@@ -1,9 +1,9 @@
 """Getting entries: new ones, released ones, and those whose delivery never arrived."""
 
+import random
 from collections.abc import Callable, Sequence
 from time import monotonic, sleep
 
-from streamherd.engine import batches
 from streamherd.engine.acknowledger import Acknowledger
 from streamherd.engine.front_end import FrontEnd
 from streamherd.engine.job_builder import JobBuilder
@@ -33,19 +33,18 @@ class Fetcher:
     def __init__(
         self,
         front_end: FrontEnd,
-        max_attempts: float,
         streams: Sequence[ConsumedStream],
         queue: JobQueue,
         lease: LeaseHolder,
         acknowledger: Acknowledger,
         problems: ProblemLog,
     ) -> None:
-        self._front_end, self._max_attempts, self._streams = front_end, max_attempts, streams
+        self._front_end, self._streams = front_end, streams
         self._queue, self._lease, self._acknowledger, self._problems = queue, lease, acknowledger, problems
         self._builder = JobBuilder(front_end, acknowledger)
         self._scheduler = StreamScheduler({stream: stream.weight for stream in streams})
         self._reader = Reader([stream.group for stream in streams])
-        self._released_batch = front_end.batch_size
+        self._shared_rate = acknowledger.shared_rate
         self._check_pending_at = 0.0
         self._generation = lease.generation
 
@@ -60,7 +59,7 @@ class Fetcher:
                 await self._problems.back_off(_ACTIVITY)
 
     async def _step(self) -> None:
-        await self._until(lambda: self._lease.valid and (self._must_check_pending() or self._room() > 0))
+        await self._until(lambda: self._lease.valid and (self._must_check_pending() or self._free() > 0))
         if self._queue.closed:
             return
         if self._must_check_pending():
@@ -71,19 +70,22 @@ class Fetcher:
         # A read may overlap an acknowledgement, but no more is ever unsettled than may be prefetched.
         if self._acknowledger.unsettled() > self._acknowledger.prefetch.jobs * self._front_end.batch_size:
             await self._acknowledger.flush()
-        busy = [stream for stream in self._streams if stream.has_backlog or stream.has_released]
-        quiet = [stream for stream in self._streams if stream not in busy]
+        await self._shared_rate.wait_for_turns(self._free())
+        for stream in self._streams:
+            if self._room() and stream.breaker.probe_is_due(monotonic()):
+                await self._probe(stream)
+        working = [stream for stream in self._streams if not stream.breaker.is_open]
+        if not working:
+            self._queue.changed.clear()
+            await self._queue.changed.wait()
+        busy = [stream for stream in working if stream.has_backlog or stream.has_released]
+        quiet = [stream for stream in working if stream not in busy]
         if quiet:
             # COUNT applies to each stream, so several streams together are asked for one entry each.
             await self._read(quiet, self._wanted() if len(self._streams) == 1 else 1, block=not busy)
         if busy and self._room() > 0:
             stream = self._scheduler.next(busy)
-            if not stream.has_released:
-                await self._read([stream], self._wanted())
-            else:
-                # Suspects follow one another directly, or we would have to make room again for each.
-                while await self._take(stream):
-                    pass
+            await (self._take(stream) if stream.has_released else self._read([stream], self._wanted()))
         self._problems.succeeded(_ACTIVITY)
 
     async def _until(self, condition: Callable[[], bool]) -> None:
@@ -96,7 +98,11 @@ class Fetcher:
         return self._generation != self._lease.generation or monotonic() > self._check_pending_at
 
     def _room(self) -> int:
-        """Jobs to fetch now. It waits for half of the prefetch to be used, since small reads cost more."""
+        """Jobs to fetch now."""
+        return self._shared_rate.allows(self._free())
+
+    def _free(self) -> int:
+        """It waits for half of the prefetch to be used, since small reads cost more."""
         if self._queue.closed or self._lease.draining or not self._lease.valid:
             return 0
         prefetch = self._acknowledger.prefetch.jobs
@@ -123,50 +129,37 @@ class Fetcher:
             _let_the_job_start()
 
     def _offer(self, jobs: list[Job]) -> None:
+        self._shared_rate.used(len(jobs))
         if self._generation != self._lease.generation:
             self._queue.refuse(jobs)
         else:
             self._queue.offer(jobs)
 
-    async def _take(self, stream: ConsumedStream) -> bool:
-        """Returns whether it met a suspect."""
+    async def _take(self, stream: ConsumedStream, probe: tuple[bytes, int] | None = None) -> list[Taken]:
         async with self._acknowledger.flushed():
-            count = min(self._room() * self._released_batch, PAGE)
-            if not count:
-                return False
-            taken = await stream.group.take(self._lease.name, count)
+            count = min(self._room() * self._front_end.batch_size, 1 if probe else PAGE)
+            if not count or (stream.breaker.is_open and not probe):
+                return []
+            taken = await stream.group.take(self._lease.name, count, probe)
             stream.has_released = len(taken) == count
-            # The next released entries are probably like these, and fill calls as quickly.
-            likely = taken[-1].attempt if stream.has_released else 1
-            self._released_batch = batches.size_for(likely, self._front_end.batch_size)
             # After a lost lease we may be given an entry whose job is still running here.
             taken = [each for each in taken if each.entry_id not in stream.held]
         self._scheduler.served(stream, len(taken))
-        self._offer(await self._jobs(stream, [each for each in taken if not each.suspect]))
-        suspect = next((each for each in taken if each.suspect), None)
-        if suspect:
-            await self._isolate(stream, suspect)
-        return suspect is not None
+        rows, attempts = [each[:2] for each in taken], {each.entry_id: each.attempt for each in taken}
+        self._offer(await self._builder.jobs(stream, rows, attempts))
+        return taken
 
-    async def _jobs(self, stream: ConsumedStream, taken: Sequence[Taken]) -> list[Job]:
-        rows = [(each.entry_id, each.fields) for each in taken]
-        return await self._builder.jobs(stream, rows, {each.entry_id: each.attempt for each in taken})
-
-    async def _isolate(self, stream: ConsumedStream, suspect: Taken) -> None:
-        """Handle a suspect with nothing else in the process, so that a crash tells who caused it."""
-        if self._queue.outstanding and suspect.attempt >= self._max_attempts:
-            # While we hold it, a crash that another entry causes would convict it. Make room first.
-            await stream.group.give_up(self._lease.name, [(suspect.entry_id, HANDED_BACK)])
-            stream.has_suspects = True
-            await self._until(lambda: not self._queue.outstanding or not stream.has_suspects)
-        else:
-            await self._until(lambda: not self._queue.outstanding)
-            await self._acknowledger.flush()
-            self._offer(await self._jobs(stream, [suspect]))
-            await self._until(lambda: not self._queue.outstanding)
-        await self._acknowledger.flush()
-        await stream.group.advance()
-        stream.has_released = True
+    async def _probe(self, stream: ConsumedStream) -> None:
+        """Try one entry: a new one if there is any, since those that have failed may all be bad."""
+        breaker = stream.breaker
+        reach = breaker.probing(monotonic())
+        if reach:
+            await stream.group.pass_over(reach)
+        await self._read([stream], 1)
+        if stream.has_backlog:
+            return
+        for taken in await self._take(stream, (breaker.released_cursor, random.randint(0, reach))):
+            breaker.released_cursor = taken.entry_id
 
     async def _check_pending(self) -> None:
         """Hand back what is pending under our name but unknown to us: a reply, or an XACK, was lost."""

@@ -5,6 +5,7 @@ back. The hot path takes no lock: single operations on a deque or a set are atom
 """
 
 import asyncio
+import math
 import threading
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -89,10 +90,13 @@ class JobQueue:
         """With the abandoned jobs that still occupy a runner."""
         return self.unfinished + len(self._stuck)
 
-    def offer(self, jobs: Sequence[Job]) -> None:
+    def offer(self, jobs: Sequence[Job], *, first: bool = False) -> None:
         self.unfinished += len(jobs)
         with self._idle_lock:
-            self._waiting.extend(jobs)
+            if first:
+                self._waiting.extendleft(reversed(jobs))
+            else:
+                self._waiting.extend(jobs)
             needed = min(self._idle_runners, len(jobs))
             self._idle_runners -= needed
         if needed:
@@ -112,14 +116,21 @@ class JobQueue:
 
     def longest_wait(self) -> float:
         try:
-            return monotonic() - self._waiting[0].fetched
+            return monotonic() - min(self._waiting[0].fetched, self._waiting[-1].fetched)
         except IndexError:
             return 0
 
-    def withdraw_waiting(self) -> None:
+    def withdraw_waiting(self, fetched_by: float = math.inf) -> None:
+        kept = []
         with suppress(IndexError):
             while True:
-                self._hand_in(self._waiting.pop(), HANDED_BACK, None)
+                job = self._waiting.pop()
+                if job.fetched <= fetched_by:
+                    self._hand_in(job, HANDED_BACK, None)
+                else:
+                    kept.append(job)
+        self.unfinished -= len(kept)
+        self.offer(kept[::-1])
 
     def abandon_overdue(self, after: float, failure: Failure) -> None:
         """Fail jobs that could not be cancelled. Their runners stay occupied until they end."""

@@ -65,12 +65,18 @@ class LeaseHolder:
                 if self._joined:
                     await asyncio.sleep(self.interval)
 
-    async def leave(self) -> None:
-        """Hand back all that is still pending under our name, at no cost in attempts."""
+    async def leave(self, *, crashed: bool) -> None:
+        """Give up all that is still pending under our name."""
         self._queue.open_until = 0
+        unfinished = sum(len(stream.held) for stream in self._streams)
         for stream in self._streams if self.name else ():
-            if renewed := await self._renew(stream):
-                order = Release.up_to(renewed.now, self.name, Cause.HANDED_BACK)
+            renewed = await self._renew(stream)
+            if renewed and unfinished and renewed.owned and not (renewed.draining or crashed):
+                # An eviction or a failed probe sends the same signal as a rollout. The pod's status tells.
+                log.info("Leaving %s to the operator, which did not ask for this stop.", entries(unfinished))
+                return
+            if renewed:
+                order = Release.up_to(renewed.now, self.name, Cause.CRASHED if crashed else Cause.HANDED_BACK)
                 if left := await stream.group.release_all(order):
                     log.info("Handed back %s of %s.", entries(left), printable(stream.name))
                 await stream.group.delete_consumers([self.name])
@@ -97,7 +103,11 @@ class LeaseHolder:
         self._queue.changed.set()
 
     async def _renew(self, stream: ConsumedStream) -> leases.Renewed | None:
-        return await leases.renew(stream.group, self.name, self._token, self._settings.lease, self._pod)
+        lease = self.name, self._token, self._settings.lease
+        renewed = await leases.renew(stream.group, *lease, self._pod, stream.successes_to_report())
+        if renewed:
+            stream.hear(renewed.health)
+        return renewed
 
     def _lose(self) -> None:
         self._joined = False

@@ -15,10 +15,11 @@ from streamherd.streams.client.errors import REDIS_ERRORS
 from streamherd.streams.tasks import sleep_until
 
 _SHORTEST_PAUSE = 0.02
-_SCAN_EVERY = 5
+_SCAN_EVERY = 1
 _ACTIVITIES = {
     Move.PUBLISH_DUE: "add the delayed entries",
     Move.ADVANCE: "release the due retries",
+    Move.RESCUE: "save the entries that are about to be trimmed",
     Move.DEAD_LETTER: "write the dead letters",
 }
 
@@ -55,7 +56,8 @@ class Maintenance:
                 self._retry_at[move] = monotonic() + self._lease.interval
             else:
                 self._problems.succeeded(activity)
-            if moved.more:
+            # What was moved may be due for the next move.
+            if moved.more or moved.entries:
                 self._stream.needs_maintenance.set()
 
     async def _round(self) -> float:
@@ -67,7 +69,7 @@ class Maintenance:
                 log.warning("The lease of %s expired: released %s.", printable(peer), entries(released))
                 self._stream.needs_maintenance.set()
             await self._group.delete_consumers([peer])
-        self._leases_from, self._stream.has_suspects = due.leases_from, due.has_suspects
+        self._leases_from = due.leases_from
         await self.move(due.moves)
         if not due.owned and monotonic() > self._scan_at:
             self._scan_at = 0 if (await self._group.scan()).more else monotonic() + _SCAN_EVERY

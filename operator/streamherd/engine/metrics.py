@@ -11,7 +11,10 @@ from prometheus_client.utils import floatToGoString
 from streamherd.api.text import printable
 from streamherd.engine.stream import ConsumedStream
 
-OUTCOMES = ("succeeded", "failed", "timed_out", "rejected", "invalid", "duplicate", "skipped", "handed_back")
+OUTCOMES = (
+    "succeeded", "failed", "timed_out", "postponed", "throttled", "rejected", "invalid",
+    "duplicate", "skipped", "handed_back",
+)  # fmt: skip
 _BOUNDS = (0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 300, 1800, math.inf)
 
 

@@ -4,17 +4,22 @@ import asyncio
 from collections import Counter
 
 from streamherd.api.problem import Problem, Reason
-from streamherd.api.text import as_bytes
+from streamherd.api.text import as_bytes, printable
 from streamherd.api.worker_config import WeightedStream
+from streamherd.engine.breaker import Breaker
 from streamherd.engine.front_end import Entry
+from streamherd.engine.logs import log
 from streamherd.engine.settings import Settings
 from streamherd.policy.blame import Cause, Failure
 from streamherd.streams.client.connect import Client
 from streamherd.streams.group import Group
+from streamherd.streams.health import Health
 
 _OUTCOMES = {
     Cause.HANDLER_ERROR: "failed",
     Cause.HANDLER_TIMEOUT: "timed_out",
+    Cause.POSTPONED: "postponed",
+    Cause.THROTTLED: "throttled",
     Cause.REJECTED: "rejected",
     Cause.INVALID: "invalid",
 }
@@ -24,7 +29,8 @@ class ConsumedStream:
     def __init__(self, client: Client, stream: WeightedStream, settings: Settings) -> None:
         self.name, self.weight = stream.name, stream.weight
         self.key = as_bytes(stream.name)
-        self.group = Group(client, self.key, as_bytes(settings.group), settings.dead_letters, settings.rules)
+        group, streams = as_bytes(settings.group), [as_bytes(each.name) for each in settings.config.streams]
+        self.group = Group(client, self.key, group, settings.dead_letters, settings.rules, streams)
         self._settings = settings
         self._seen = settings.in_managed_pod
 
@@ -35,10 +41,11 @@ class ConsumedStream:
         self.failures: list[tuple[bytes, Failure]] = []
         """These three have yet to reach Redis."""
         self.outcomes: Counter[str] = Counter()
+        self._reported = 0
+        self.breaker = Breaker()
 
         self.has_backlog = True
         self.has_released = True
-        self.has_suspects = False
         self.needs_maintenance = asyncio.Event()
 
     async def ensure_group(self) -> bool:
@@ -52,6 +59,21 @@ class ConsumedStream:
             )
         self._seen = True
         return outcome == "created"
+
+    def successes_to_report(self) -> int:
+        """Each is given out once: a report that gets lost is not sent again."""
+        before, self._reported = self._reported, self.outcomes["succeeded"]
+        return self._reported - before
+
+    def hear(self, health: Health) -> None:
+        if health.failing and not self.breaker.is_open:
+            log.warning(
+                "Almost every entry of %s fails. Only probing, at no cost in attempts.", printable(self.name)
+            )
+        elif self.breaker.is_open and not health.failing:
+            log.info("Taking the entries of %s at full speed again.", printable(self.name))
+            self.has_backlog = self.has_released = True
+        self.breaker.hear(health)
 
     def skip(self, entry_id: bytes, outcome: str) -> None:
         self.skipped.append(entry_id)

@@ -17,6 +17,8 @@ class Blame(StrEnum):
     """The worker asks for it again after a wait, which costs no attempt within maxOutage."""
     CRASH = "crash"
     """The process died or hung, and any entry that it held may be the cause."""
+    SILENCE = "silence"
+    """The same, unless its node was lost, which cannot be known yet."""
     ERROR = "error"
     """This entry failed, and is tried again after a backoff."""
     PERMANENT = "permanent"
@@ -33,7 +35,7 @@ class Cause(Enum):
     NODE_LOST = Blame.NONE, "its node is lost"
     GHOST = Blame.NONE, "no such pod, and long silent"
     LEASE_EXPIRED_ON_LEAVING = Blame.NONE, "its lease expired"
-    LEASE_EXPIRED = Blame.CRASH, "its lease expired", "LeaseExpired"
+    LEASE_EXPIRED = Blame.SILENCE, "its lease expired", "LeaseExpired"
     CRASHED = Blame.CRASH, "crashed", "Crashed"
     HUNG = Blame.CRASH, "held beyond ackTimeout", "AckTimeout"
     ACK_TIMEOUT = Blame.ERROR, "held beyond ackTimeout", "AckTimeout"
@@ -59,7 +61,7 @@ class Failure(NamedTuple):
     exception: BaseException | None = None
 
     def is_final(self, attempt: int, max_attempts: float) -> bool:
-        """Whether settle.lua will make a dead letter of it. A test holds the two together."""
+        """Whether it makes a dead letter, unless the worker is failing. A test holds this to settle.lua."""
         blame = self.cause.blame
         return blame is Blame.PERMANENT or (blame is Blame.ERROR and attempt >= max_attempts)
 

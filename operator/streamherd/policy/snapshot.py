@@ -17,6 +17,7 @@ class Move(StrEnum):
 
     PUBLISH_DUE = "publish_due"
     ADVANCE = "advance"
+    RESCUE = "rescue"
     DEAD_LETTER = "dead_letter"
     REQUEUE = "requeue"
 

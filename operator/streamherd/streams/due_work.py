@@ -13,6 +13,7 @@ from streamherd.streams.snapshot import parse_lease
 _STEPS = {
     Move.PUBLISH_DUE: Group.publish_due,
     Move.ADVANCE: Group.advance,
+    Move.RESCUE: Group.rescue,
     Move.DEAD_LETTER: Group.dead_letter,
     Move.REQUEUE: Group.requeue,
 }
@@ -22,8 +23,6 @@ class DueWork(NamedTuple):
     now: float
     moves: list[Move]
     next_due_in: float
-    has_suspects: bool
-    """Whether one is due or out."""
     owned: bool
     leases_from: bytes
     expired: dict[bytes, Lease]
@@ -37,10 +36,10 @@ class Moved(NamedTuple):
 
 async def find(group: Group, leases_from: bytes) -> DueWork:
     """Far cheaper than a snapshot. It looks at one page of the leases."""
-    now, names, next_in, suspects, owned, cursor, expired = await group.run_script("due_work", leases_from)
+    now, names, next_in, owned, cursor, expired = await group.run_script("due_work", leases_from)
     moves = [Move(name.decode()) for name in names]
     leases = {name: parse_lease(text) for name, text in expired}
-    return DueWork(now / 1000, moves, next_in / 1000, bool(suspects), bool(owned), cursor, leases)
+    return DueWork(now / 1000, moves, next_in / 1000, bool(owned), cursor, leases)
 
 
 async def make(group: Group, moves: Iterable[Move]) -> dict[Move, Moved]:

@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import AsyncIterator, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 from streamherd.api.duration import Duration
@@ -11,7 +11,8 @@ from streamherd.api.spec import Copies, Retry
 from streamherd.policy.blame import Failure, Release
 from streamherd.policy.snapshot import GroupSnapshot
 from streamherd.streams.client.connect import Client
-from streamherd.streams.keys import GroupKeys, default_dead_letter_stream
+from streamherd.streams.health import Health
+from streamherd.streams.keys import GroupKeys, default_dead_letter_stream, stream_key
 from streamherd.streams.scripts import Argument, script
 from streamherd.streams.snapshot import parse_snapshot
 
@@ -41,6 +42,8 @@ class Rules:
         rules = {
             "copies": self.copies,
             "despite_producer_ids": self.despite_producer_ids,
+            "stamp_copies": self.stamp_copies,
+            "max_outage": milliseconds(self.retry.max_outage.seconds),
             "initial": milliseconds(backoff.initial.seconds),
             "factor": backoff.factor,
             "longest": milliseconds(backoff.max.seconds),
@@ -68,7 +71,8 @@ class ReleasedPage(NamedTuple):
 class Settled(NamedTuple):
     again: int
     condemned: int
-    """Call `dead_letter` for these."""
+    """Call `advance`, which confirms them, and then `dead_letter`."""
+    health: Health | None = None
 
 
 class Taken(NamedTuple):
@@ -76,7 +80,11 @@ class Taken(NamedTuple):
     fields: list[bytes]
     """Names and values, alternating."""
     attempt: int
-    suspect: bool
+
+
+class Turns(NamedTuple):
+    granted: int
+    next_in: float
 
 
 class Scanned(NamedTuple):
@@ -104,6 +112,8 @@ class Group:
         self.client = client
         self.keys = GroupKeys(stream, group, dead_letter_stream or default_dead_letter_stream(stream, group))
         self._script_keys = self.keys.for_scripts()
+        others = (replace(self.keys, stream=other) for other in streams if other != stream)
+        self._other_streams = [key for other in others for key in other.for_scripts()]
         self._rules = (rules or Rules(Retry())).for_scripts()
 
     async def run_script(self, name: str, *arguments: Argument, more_keys: Sequence[bytes] = ()) -> Any:
@@ -129,7 +139,8 @@ class Group:
     async def release(self, order: Release, resume_from: bytes = b"-") -> ReleasedPage:
         moments = milliseconds(order.delivered_by), milliseconds(order.alive_after)
         why = order.cause.blame.value, order.cause.letter_reason
-        page = await self.run_script("release", order.consumer, resume_from, *moments, *why, order.process)
+        arguments = order.consumer, resume_from, *moments, *why, order.process, order.revision
+        page = await self.run_script("release", *arguments, more_keys=self._other_streams)
         return ReleasedPage(page[0], page[1], bool(page[2]))
 
     async def release_all(self, order: Release) -> int:
@@ -149,34 +160,57 @@ class Group:
             yield ids
             start = b"(" + ids[-1]
 
-    async def give_up(self, consumer: bytes, failures: Sequence[tuple[bytes, Failure]]) -> Settled:
-        """Retry, condemn or hand back entries. Those that the consumer no longer holds are left alone."""
-        again = condemned = 0
-        for start in range(0, len(failures), PAGE):
+    async def give_up(
+        self, consumer: bytes, failures: Sequence[tuple[bytes, Failure]], succeeded: int | None = None
+    ) -> Settled:
+        """Retry, condemn or hand back entries. Those that the consumer no longer holds are left alone.
+
+        `succeeded` reports the entries done since the last report, and asks for the worker's health.
+        """
+        again, condemned, health = 0, 0, None
+        starts = range(0, len(failures) or 1, PAGE)
+        for number, start in enumerate(starts):
             arguments: list[Argument] = []
             for entry_id, (cause, error, wait, _) in failures[start : start + PAGE]:
                 text = error.encode(errors="backslashreplace")[:MAX_ERROR_BYTES]
                 wait_ms = "" if wait is None else milliseconds(wait)
                 arguments += entry_id, cause.blame.value, cause.letter_reason, text, wait_ms
-            settled = await self.run_script("give_up", consumer, *arguments)
-            again, condemned = again + settled[0], condemned + settled[1]
-        return Settled(again, condemned)
+            if succeeded is not None:
+                # Each page has its share, or the later ones would look like an outage.
+                arguments.append((succeeded + number) // len(starts))
+            reply = await self.run_script("give_up", consumer, *arguments)
+            again, condemned = again + reply[0], condemned + reply[1]
+            health = None if succeeded is None else Health.parse(reply[2])
+        return Settled(again, condemned, health)
 
     async def advance(self) -> Progress:
-        """Release entries whose backoff is over, and the next suspect if none is out."""
-        count, more = await self.run_script("advance")
+        """Release entries whose backoff is over, confirm last attempts, and send the next suspects out."""
+        count, more = await self.run_script("advance", more_keys=self._other_streams)
         return Progress(count, bool(more))
+
+    async def rescue(self) -> Progress:
+        """Condemn the waiting entries that a scan found about to be trimmed."""
+        count, more = await self.run_script("rescue")
+        return Progress(count, bool(more))
+
+    async def take_turns(self, wanted: int, throttled: tuple[float, float] | None = None) -> Turns | None:
+        """None if the group is not throttled. `throttled` is a call's wait, and how long ago it started."""
+        reply = await self.run_script("pace", wanted, *map(milliseconds, throttled or ()))
+        return Turns(reply[0], reply[1] / 1000) if reply else None
 
     async def publish_due(self) -> Progress:
         """Add delayed entries whose time has come to the stream."""
         count, more = await self.run_script("publish_due")
         return Progress(count, bool(more))
 
-    async def take(self, consumer: bytes, count: int) -> list[Taken]:
-        rows = await self.run_script("take", consumer, count)
-        return [
-            Taken(entry_id, fields, attempt, bool(suspect)) for entry_id, fields, attempt, suspect in rows
-        ]
+    async def take(self, consumer: bytes, count: int, place: tuple[bytes, int] | None = None) -> list[Taken]:
+        """The oldest released entries; or from a `place`: an id, and how many after it to pass over."""
+        rows = await self.run_script("take", consumer, count, *place or ())
+        return [Taken(entry_id, fields, attempt) for entry_id, fields, attempt, _ in rows]
+
+    async def pass_over(self, count: int) -> None:
+        """Release new entries untried, but never the last."""
+        await self.run_script("pass_over", count)
 
     async def requeue(self) -> Progress:
         """Add released entries to the stream again, if the rules allow a copy."""
@@ -198,7 +232,8 @@ class Group:
     async def scan(self, ack_timeout: float = math.inf) -> Scanned:
         """The next step of the round over all pending entries. Call `dead_letter` afterwards."""
         limit = "" if math.isinf(ack_timeout) else milliseconds(ack_timeout)
-        more, overdue = await self.run_script("scan", limit)
+        keys = [*self._other_streams, stream_key(self.keys.stream, b"trimmed")]
+        more, overdue = await self.run_script("scan", limit, more_keys=keys)
         return Scanned(bool(more), overdue)
 
     async def delete_consumers(self, names: Iterable[bytes]) -> list[bytes]:

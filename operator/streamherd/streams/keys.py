@@ -72,5 +72,5 @@ class GroupKeys:
 
     def for_scripts(self) -> tuple[bytes, ...]:
         """KEYS, in the order in which lua/lib/prelude.lua names them."""
-        own = b"state notes due suspects leases processes wake draining owner".split()
+        own = b"state notes due suspects leases processes wake draining owner crashes".split()
         return (self.stream, self.dead_letters, delayed_key(self.stream), *map(self.key, own))

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from streamherd.streams.group import Group, milliseconds
+from streamherd.streams.health import Health
 
 
 class Joined(NamedTuple):
@@ -13,6 +14,9 @@ class Joined(NamedTuple):
 class Renewed(NamedTuple):
     now: float
     draining: bool
+    owned: bool
+    """Whether an operator looks after the group."""
+    health: Health
 
 
 async def join(group: Group, consumer: bytes, token: str, seconds: float, takes_over: str) -> Joined | None:
@@ -21,7 +25,9 @@ async def join(group: Group, consumer: bytes, token: str, seconds: float, takes_
     return Joined(reply[0] / 1000, bool(reply[1])) if reply else None
 
 
-async def renew(group: Group, consumer: bytes, token: str, seconds: float, pod: bytes) -> Renewed | None:
-    """None if the lease is lost."""
-    reply = await group.run_script("renew", consumer, token, milliseconds(seconds), pod)
-    return Renewed(reply[0] / 1000, bool(reply[1])) if reply else None
+async def renew(
+    group: Group, consumer: bytes, token: str, seconds: float, pod: bytes, succeeded: int = 0
+) -> Renewed | None:
+    """None if the lease is lost. `succeeded` is the entries done since they were last reported."""
+    reply = await group.run_script("renew", consumer, token, milliseconds(seconds), pod, succeeded)
+    return Renewed(reply[0] / 1000, bool(reply[1]), bool(reply[2]), Health.parse(reply[3])) if reply else None

@@ -40,7 +40,8 @@ async def _trim(group: Group, target: bytes, who: bytes, rule: RetentionRule | N
     trimmed = Trimmed(blocked_by=min((name for name in rules if rules[name] == KEEP_ALL), default=None))
     for keep, older_than in cuts(rules.values()):
         age = "" if older_than is None else milliseconds(older_than)
-        removed, more, *blocker = await group.run_script("trim", keep, age, more_keys=[target])
+        keys = (target, stream_key(target, b"trimmed"))
+        removed, more, *blocker = await group.run_script("trim", keep, age, more_keys=keys)
         blocked_by = blocker[0] if blocker else trimmed.blocked_by
         trimmed = Trimmed(trimmed.removed + removed, blocked_by, trimmed.more or bool(more))
     return trimmed

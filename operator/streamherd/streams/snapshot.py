@@ -4,9 +4,19 @@ import json
 from typing import Any
 
 from streamherd.api.status import Totals
-from streamherd.policy.snapshot import HOLDING, RELEASED, Consumer, GroupSnapshot, Lease, Move
+from streamherd.policy.snapshot import (
+    HOLDING,
+    RELEASED,
+    Consumer,
+    GroupSnapshot,
+    Lease,
+    Move,
+    Outcomes,
+    Throttle,
+)
 
 _TIMES = ("now", "next_due_in", "oldest_waiting_age")
+_OUTCOME_TIMES = ("succeeded_at", "failed_at", "crashed_at", "failing_since")
 _TOTALS = tuple(Totals.model_fields)
 
 
@@ -24,6 +34,17 @@ def parse_lease(stored: bytes | str) -> Lease:
     return Lease(lease["renewed"] / 1000, lease["expires"] / 1000)
 
 
+def _parse_outcomes(stored: str) -> Outcomes:
+    record = json.loads(stored)
+    moments = {name: record[name] / 1000 for name in _OUTCOME_TIMES if name in record}
+    return Outcomes(succeeded=record["succeeded"], failed=record["failed"], **moments)
+
+
+def _outcomes_by_name(state: dict[str, str], prefix: str) -> dict[str, Outcomes]:
+    fields = (field for field in state if field.startswith(prefix))
+    return {field.removeprefix(prefix): _parse_outcomes(state[field]) for field in fields}
+
+
 def parse_snapshot(reply: bytes) -> GroupSnapshot:
     seen = _decode(reply)
     state = seen.pop("state")
@@ -38,6 +59,7 @@ def parse_snapshot(reply: bytes) -> GroupSnapshot:
         if moment in seen:
             seen[moment] /= 1000
     owner = seen.pop("owner", None)
+    throttle = "throttle" in state and json.loads(state["throttle"])
     return GroupSnapshot(
         owner=None if owner is None else _raw(owner),
         managed="managed_since" in state,
@@ -48,5 +70,12 @@ def parse_snapshot(reply: bytes) -> GroupSnapshot:
         processes={_raw(name): process for name, process in seen.pop("processes", {}).items()},
         due=[Move(name) for name in seen.pop("due", ())],
         totals={total: int(state[total]) for total in _TOTALS if total in state},
+        outcomes=_parse_outcomes(state["outcomes"]) if "outcomes" in state else Outcomes(),
+        worker_outcomes={
+            _raw(name): each for name, each in _outcomes_by_name(state, "outcomes:worker:").items()
+        },
+        revision_outcomes=_outcomes_by_name(state, "outcomes:revision:"),
+        commonest_error=json.loads(state["errors"])[0]["text"] if "errors" in state else "",
+        throttle=Throttle(throttle["at"] / 1000, throttle["rate"]) if throttle else None,
         **seen,
     )

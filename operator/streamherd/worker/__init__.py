@@ -2,8 +2,17 @@
 
 from streamherd.engine.settings import Settings
 from streamherd.worker.app import Worker
-from streamherd.worker.failures import Reject, RetryAfter
+from streamherd.worker.failures import Reject, RetryAfter, Throttled
 from streamherd.worker.message import Message
 from streamherd.worker.producer import BlockingProducer, Producer
 
-__all__ = ["BlockingProducer", "Message", "Producer", "Reject", "RetryAfter", "Settings", "Worker"]
+__all__ = [
+    "BlockingProducer",
+    "Message",
+    "Producer",
+    "Reject",
+    "RetryAfter",
+    "Settings",
+    "Throttled",
+    "Worker",
+]

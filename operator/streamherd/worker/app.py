@@ -11,6 +11,7 @@ from typing import Any, TypeVar, Unpack, overload
 
 from streamherd.api.problem import Problem, Reason
 from streamherd.engine.engine import Engine
+from streamherd.engine.logs import log
 from streamherd.engine.settings import Settings
 from streamherd.engine.threads import in_thread
 from streamherd.worker import gc_tuning
@@ -87,6 +88,9 @@ class Worker:
             hosting = in_thread("streamherd-handlers", self._host(engine))
             while not wait([hosting], 0.1).done and not engine.overdue:
                 allow(engine.prefetched)
+        if hosting.done() and isinstance(error := hosting.exception(), SystemExit):
+            log.error("A task ended the handlers' event loop.", exc_info=error)
+            raise Problem(Reason.FAILED, "The worker was ended by sys.exit, which counts as a crash.")
         for outcome in (hosting, engine.finished):
             if outcome.done():
                 outcome.result()
@@ -99,7 +103,7 @@ class Worker:
         loop, cancellation = asyncio.get_running_loop(), None
         async with self._lifespan():
             handlers = asyncio.create_task(run_handlers(self.registered, engine.queue))
-            handlers.add_done_callback(lambda _: engine.stop())
+            handlers.add_done_callback(lambda _: engine.front_end_ended())
             engine.start(cancel_jobs=partial(loop.call_soon_threadsafe, handlers.cancel))
             finished = asyncio.wrap_future(engine.finished)
             while not finished.done():

@@ -11,11 +11,15 @@ class Reject(Exception):
 
 
 class RetryAfter(Exception):
-    """Try again after `delay`, in place of the backoff. It uses up an attempt like any other error."""
+    """Try this entry again after `delay`. It is no failure, and costs no attempt within `retry.maxOutage`."""
 
     def __init__(self, delay: Span, message: str = "") -> None:
         self.delay = seconds("delay", delay, zero_allowed=True)
-        super().__init__(message or f"the handler asked for another attempt in {self.delay:g} s")
+        super().__init__(message or f"the handler asked to wait {self.delay:g} s")
+
+
+class Throttled(RetryAfter):
+    """The whole group waits for `delay`, and then finds the rate of calls that is accepted."""
 
 
 class InvalidEntry(Reject):
@@ -27,11 +31,17 @@ class HandlerTimeout(Exception):
         super().__init__(f"the handler did not finish within {timeout:g} s")
 
 
+_CAUSES = {
+    InvalidEntry: Cause.INVALID,
+    Reject: Cause.REJECTED,
+    Throttled: Cause.THROTTLED,
+    RetryAfter: Cause.POSTPONED,
+    HandlerTimeout: Cause.HANDLER_TIMEOUT,
+}
+
+
 def failure_of(error: BaseException) -> Failure:
     # This survives an exception whose __str__ fails.
     text = "".join(traceback.format_exception_only(error)).strip().removeprefix(f"{__name__}.")
-    if isinstance(error, Reject):
-        cause = Cause.INVALID if isinstance(error, InvalidEntry) else Cause.REJECTED
-    else:
-        cause = Cause.HANDLER_TIMEOUT if isinstance(error, HandlerTimeout) else Cause.HANDLER_ERROR
+    cause = next((cause for kind, cause in _CAUSES.items() if isinstance(error, kind)), Cause.HANDLER_ERROR)
     return Failure(cause, text, error.delay if isinstance(error, RetryAfter) else None, error)

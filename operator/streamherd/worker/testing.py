@@ -20,7 +20,7 @@ class Outcome:
     status: Literal["acknowledged", "retried", "dead-lettered"]
     error: BaseException | None = None
     delay: float | None = None
-    """The seconds that a RetryAfter asked for."""
+    """The seconds that RetryAfter or Throttled asked for."""
 
 
 async def deliver(app: Worker, fields: Fields, **options: Any) -> Outcome:
@@ -45,11 +45,10 @@ async def deliver_many(
         if handler.idempotency_ttl:
             handler.identify(message)
 
-    size = batches.size_for(attempt, handler.batch_size)
     waiting = [message for message in messages if message.failure is None]
     while waiting:
-        batch, waiting = _next_batch(waiting, size)
-        await _handle(handler, batch, limit)
+        batch, waiting = _next_batch(waiting, handler.batch_size)
+        await _handle(handler, batch)
         done = {message.idempotency_key for message in batch if message.failure is None} - {None}
         waiting = [message for message in waiting if message.idempotency_key not in done]
     return [_outcome(message, limit) for message in messages]
@@ -67,12 +66,12 @@ def _next_batch(waiting: list[Message], size: int) -> tuple[list[Message], list[
     return list(batch.values()), rest
 
 
-async def _handle(handler: Handler, batch: list[Any], max_attempts: float) -> None:
+async def _handle(handler: Handler, batch: list[Any]) -> None:
     try:
         await (handler.call_async(batch) if handler.is_async else _call_in_thread(handler, batch))
     except (Exception, SystemExit) as error:
-        for entry in batches.fail(batch, failure_of(error), max_attempts):
-            await _handle(handler, [entry], max_attempts)
+        for half in batches.fail(batch, failure_of(error)):
+            await _handle(handler, half)
 
 
 async def _call_in_thread(handler: Handler, batch: list[Message]) -> None:

@@ -108,20 +108,11 @@ async def test_replays_that_are_interrupted_and_race_each_other_deliver_each_ent
     assert sorted(int(fields[b"n"]) for fields in await scene.new_for("workers")) == list(range(2000))
 
 
-async def test_a_trimmed_entry_comes_back_as_a_copy_with_its_own_fields_and_first_id(scene, redis):
+async def test_a_trimmed_entry_comes_back_as_a_copy_with_its_own_fields_and_no_others(scene, redis):
     [first] = await scene.dead_letter(["body", ESCAPES, "streamherd-reason", "the producer's own"])
     await redis.xdel("jobs", first)
     assert await scene.replay() == {"Copied": 1}
-    assert await scene.new_for("workers") == [
-        {
-            b"body": ESCAPES,
-            b"streamherd-reason": b"the producer's own",
-            b"streamherd-id": first,
-            b"streamherd-stream": b"jobs",
-            b"streamherd-group": b"workers",
-            b"streamherd-attempts": b"0",
-        }
-    ]
+    assert await scene.new_for("workers") == [{b"body": ESCAPES, b"streamherd-reason": b"the producer's own"}]
 
 
 async def test_on_a_stream_that_is_being_trimmed_the_next_trim_does_not_destroy_what_was_replayed(
@@ -181,7 +172,7 @@ async def test_an_entry_of_four_thousand_fields_is_replayed_whole(scene, redis):
     wide = [word for n in range(4000) for word in (f"f{n}", n)]
     await redis.xdel("jobs", *await scene.dead_letter(["n", 1], wide, ["n", 2]))
     assert await scene.replay() == {"Copied": 3}
-    assert [len(fields) for fields in await scene.new_for("workers")] == [5, 4004, 5]
+    assert [len(fields) for fields in await scene.new_for("workers")] == [1, 4000, 1]
 
 
 async def test_a_user_who_may_not_delete_letters_replays_none(scene, redis, redis_url):

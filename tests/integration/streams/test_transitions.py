@@ -9,8 +9,8 @@ from redis.exceptions import ResponseError
 from streamherd.api.duration import Duration
 from streamherd.api.spec import Backoff, Retry, Spec
 from streamherd.controller.groups.from_spec import groups_of
-from streamherd.policy.blame import Cause, Failure, Release
-from streamherd.policy.snapshot import CONDEMNED, RELEASED, SUSPECTS, WAITING, Move
+from streamherd.policy.blame import Blame, Cause, Failure, Release
+from streamherd.policy.snapshot import CONDEMNED, RELEASED, WAITING, Move
 from streamherd.streams import due_work, publishing
 from streamherd.streams.group import Group, Rules
 
@@ -49,6 +49,7 @@ class Scene:
         return total
 
     async def dead_letters(self):
+        await self.group.advance()
         while (await self.group.dead_letter()).more:
             pass
         return [fields for _, fields in await self.redis.xrange(self.group.keys.dead_letters)]
@@ -67,7 +68,7 @@ async def scene(redis):
 async def test_more_than_a_page_is_released_and_any_claim_takes_it(scene):
     ids = await scene.add(450)
     await scene.read("w-0")
-    assert await scene.release(b"w-0") == 450
+    assert await scene.release(b"w-0", Cause.POD_GONE) == 450
     _, claimed, *_ = await scene.redis.xautoclaim("jobs", "workers", "w-1", 86_400_000, count=1000)
     assert [entry_id for entry_id, _ in claimed] == ids
     assert (await scene.group.observe()).claimed == 450
@@ -76,7 +77,7 @@ async def test_more_than_a_page_is_released_and_any_claim_takes_it(scene):
 async def test_an_ordinal_that_returns_in_mid_clean_up_keeps_what_it_read_and_loses_nothing(scene):
     old = await scene.add(450)
     await scene.read("w-0")
-    order = await scene.order(b"w-0")
+    order = await scene.order(b"w-0", Cause.REPLACED)
     first = await scene.group.release(order)
     await asyncio.sleep(0.005)
     new = await scene.add(3)
@@ -93,9 +94,9 @@ async def test_an_ordinal_that_returns_in_mid_clean_up_keeps_what_it_read_and_lo
 async def test_a_recovery_killed_half_way_is_finished_by_the_next(scene):
     await scene.add(450)
     await scene.read("w-0")
-    await scene.group.release(await scene.order(b"w-0", process="uid:1"))
+    await scene.group.release(await scene.order(b"w-0", Cause.REPLACED, process="uid:1"))
     assert (await scene.group.observe()).processes == {}
-    assert await scene.release(b"w-0", process="uid:1") == 250
+    assert await scene.release(b"w-0", Cause.REPLACED, process="uid:1") == 250
     snapshot = await scene.group.observe()
     assert (snapshot.released, snapshot.totals["released"], snapshot.processes) == (
         450,
@@ -148,43 +149,14 @@ async def test_poison_is_dead_lettered_and_its_nine_neighbours_are_processed(red
     (letter,) = await scene.dead_letters()
     assert sorted(done) == list(range(9))
     assert (letter[b"n"], letter[b"streamherd-id"]) == (b"poison", poison)
-    # The last attempt is always made alone, which a limit of one cannot allow for.
+    # One crash may be a kill from outside.
     assert crashes == max(max_attempts, 2)
     snapshot = await scene.group.observe()
     assert (snapshot.pending, snapshot.notes) == (0, 0)
 
 
-async def test_a_suspect_is_not_condemned_by_one_crash_in_company_but_is_by_three(redis):
-    scene = Scene(redis, backoff=NO_BACKOFF, max_attempts=2)
-    await scene.group.ensure()
-    (suspect,) = await scene.add()
-    await scene.read("w-0")
-    await scene.release(b"w-0")
-    for _ in range(3):
-        assert await scene.dead_letters() == []
-        await scene.group.advance()
-        assert [taken.entry_id for taken in await scene.group.take(b"w-0", 10)] == [suspect]
-        (company,) = await scene.add()
-        await scene.read("w-0")
-        await scene.release(b"w-0")
-        await redis.xack("jobs", "workers", company)
-    assert [letter[b"streamherd-id"] for letter in await scene.dead_letters()] == [suspect]
-
-
-async def test_a_workers_own_sweep_cannot_take_the_suspects_together(scene):
-    await scene.add(5)
-    await scene.read("w-0")
-    await scene.release(b"w-0")
-    await scene.group.take(b"w-0", 10)
-    await scene.release(b"w-0")
-    ids = list(await scene.held(SUSPECTS))
-    await scene.redis.xclaim("jobs", "workers", SUSPECTS, 0, ids, idle=60_000, justid=True)
-    await scene.group.advance()
-    assert len((await scene.redis.xautoclaim("jobs", "workers", "w-0", 30_000))[1]) == 1
-
-
 async def test_backoff_grows_with_jitter_to_its_limit_and_lives_in_redis(redis):
-    scene = Scene(redis, max_attempts=10)
+    scene = Scene(redis, max_attempts=10, max_outage=Duration("0s"))
     await scene.group.ensure()
     ids = await scene.add(100)
     await scene.read("w-0")
@@ -215,7 +187,7 @@ async def test_an_entry_claimed_during_its_backoff_is_not_taken_back_when_due(sc
 async def test_a_worker_cannot_give_up_what_another_holds(scene):
     (entry,) = await scene.add()
     await scene.read("w-1")
-    assert await scene.group.give_up(b"w-0", [(entry, Failure(Cause.REJECTED))]) == (0, 0)
+    assert await scene.group.give_up(b"w-0", [(entry, Failure(Cause.REJECTED))]) == (0, 0, None)
     assert list(await scene.held("w-1")) == [entry]
 
 
@@ -272,7 +244,26 @@ async def test_with_memory_full_entries_are_released_but_not_copied(scene):
         await scene.redis.config_set("maxmemory", 0)
 
 
-async def test_a_copy_carries_its_first_id_and_attempts_once(scene):
+async def test_a_copy_is_the_entry_byte_for_byte_and_its_dead_letter_knows_the_first_id(scene):
+    fields = {b"\xff": b"\x00", b"streamherd-id": b"the producer's own"}
+    first = await scene.redis.xadd("jobs", fields)
+    for _ in range(5):
+        ((held, copy),) = await scene.read("w-0")
+        assert list(copy.items()) == list(fields.items())
+        await scene.group.give_up(b"w-0", [(held, Failure(Cause.HANDLER_ERROR))])
+        await scene.group.requeue()
+    (letter,) = await scene.dead_letters()
+    assert (letter[b"streamherd-id"], letter[b"streamherd-attempts"]) == (first, b"5")
+
+
+@pytest.mark.parametrize("shared", [False, True])
+async def test_a_stamped_copy_carries_its_first_id_and_attempts_once(redis, shared):
+    rules = Rules(Retry(backoff=NO_BACKOFF), copies="Always", stamp_copies=not shared)
+    scene = Scene(redis)
+    scene.group = Group(redis, b"jobs", b"workers", rules=rules)
+    await scene.group.ensure()
+    if shared:
+        await redis.xgroup_create("jobs", "others", "$")
     (first,) = await scene.add(body="x")
     await scene.read("w-0")
     for attempts in (b"1", b"2", b"3"):
@@ -328,11 +319,12 @@ async def test_only_an_id_that_is_a_time_gives_an_entry_an_age(scene, entry_id, 
 async def test_the_engine_foresees_which_failures_make_a_dead_letter(redis):
     scene = Scene(redis, max_attempts=2)
     await scene.group.ensure()
-    for cause, attempt in itertools.product(Cause, (1, 2, 3)):
+    given_up = (cause for cause in Cause if cause.blame not in (Blame.CRASH, Blame.SILENCE))
+    for cause, attempt in itertools.product(given_up, (1, 2, 3)):
         (entry,) = await scene.add()
         await scene.read("w-0")
         await redis.xclaim("jobs", "workers", "w-0", 0, [entry], retrycount=attempt, justid=True)
-        settled = await scene.group.give_up(b"w-0", [(entry, Failure(cause))])
+        settled = await scene.group.give_up(b"w-0", [(entry, Failure(cause))], succeeded=1)
         assert settled.condemned == Failure(cause).is_final(attempt, 2), (cause, attempt)
 
 

@@ -20,7 +20,9 @@ async def test_a_worker_in_another_language_can_follow_the_contract(jobs):
     assert [key.encode() for key in keys] == list(jobs.group.keys.for_scripts())
 
     async def run(name, *arguments):
-        return await jobs.redis.eval(script(name).source, 12, *keys, "workers", rules, "pod-0", *arguments)
+        return await jobs.redis.eval(
+            script(name).source, 12, *keys[:12], "workers", rules, "pod-0", *arguments
+        )
 
     await jobs.group.ensure()
     assert (await run("join", "mine", 15000, ""))[1] == 0

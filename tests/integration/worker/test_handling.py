@@ -137,11 +137,12 @@ async def test_a_handler_names_its_own_delay(jobs):
 
     async def handle(message):
         times.append(time.monotonic())
-        if message.attempt == 1:
+        assert message.attempt == 1
+        if len(times) == 1:
             raise RetryAfter("200ms")
 
     await jobs.add()
-    async with jobs.running(handle, backoff="1h"):
+    async with jobs.running(handle, backoff="1h", attempts=1):
         await jobs.drained()
     first, second = times
     assert second - first >= 0.19
@@ -188,7 +189,7 @@ async def test_a_timed_out_thread_keeps_its_place_until_it_returns(jobs, eventua
         go.wait()
 
     await jobs.add(2)
-    async with jobs.running(app, attempts=1):
+    async with jobs.running(app, attempts=1, max_outage="0s"):
         await eventually(jobs.dead_letters)
         assert (seen, await jobs.pending()) == ([0], {})
         go.set()
@@ -240,21 +241,22 @@ async def test_an_entry_that_fails_its_batch_takes_no_other_with_it(jobs, error,
     assert sorted(done) == [0, 1, 2, 4, 5, 6, 7, 8, 9]
 
 
-async def test_batches_shrink_with_each_failure_but_not_for_being_handed_back(jobs):
+async def test_the_entry_that_a_slow_batch_call_rejects_is_found_by_halves(jobs, monkeypatch):
+    monkeypatch.setattr(engine, "PATIENCE", 0.05)
     app, sizes = Worker(), []
 
     @app.batch_handler(size=100)
-    async def handle(messages):
-        sizes.append((messages[0].attempt, len(messages)))
-        assert messages[0].attempt == 3
+    async def handle(jobs: list[Job]):
+        sizes.append(len(jobs))
+        await asyncio.sleep(0.12)
+        if Job(n=99) in jobs:
+            raise Reject
 
-    ids = await jobs.add(100)
-    await jobs.group.ensure("Beginning")
-    await jobs.redis.xreadgroup("workers", "stopped", {"jobs": ">"})
-    await jobs.group.give_up(b"stopped", [(entry_id, Failure(Cause.HANDED_BACK)) for entry_id in ids])
+    await jobs.add(100)
     async with jobs.running(app):
         await jobs.drained()
-    assert set(sizes) == {(1, 100), (2, 10), (3, 1)}
+    assert [letter[b"n"] for letter in await jobs.dead_letters()] == [b"99"]
+    assert sizes == [100, 50, 50, 25, 25, 13, 12, 6, 6, 3, 3, 2, 1]
 
 
 async def test_single_entries_of_a_batch_can_fail(jobs):
@@ -277,14 +279,14 @@ async def test_single_entries_of_a_batch_can_fail(jobs):
 
 async def requeue(jobs, group_name):
     """The group reads the next entry, fails it, and has it added to the stream again."""
-    group = Group(jobs.redis, b"jobs", group_name, rules=Rules(Retry(), copies="Always"))
+    group = Group(jobs.redis, b"jobs", group_name, rules=Rules(Retry(), copies="Always", stamp_copies=True))
     await group.ensure("Beginning")
     [(_, [(entry_id, _)])] = await jobs.redis.xreadgroup(group_name, "plain", {"jobs": ">"}, count=1)
     await group.give_up(b"plain", [(entry_id, Failure(Cause.HANDLER_ERROR, wait=0))])
     assert (await group.requeue()).entries == 1
 
 
-async def test_a_copy_looks_like_its_original_and_another_groups_copy_is_skipped(jobs):
+async def test_a_stamped_copy_looks_like_its_original_and_another_groups_copy_is_skipped(jobs):
     seen = []
     [entry_id] = await jobs.add()
     await requeue(jobs, b"workers")

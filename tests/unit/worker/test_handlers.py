@@ -90,7 +90,7 @@ async def test_an_entry_that_does_not_fit_is_a_dead_letter(fields, complaint):
         (OSError(), 4, "retried", None),
         (OSError(), 5, "dead-lettered", None),
         (RetryAfter("1m30s"), 1, "retried", 90),
-        (RetryAfter(1), 5, "dead-lettered", None),
+        (RetryAfter(1), 5, "retried", 1),
         (Reject(), 1, "dead-lettered", None),
     ],
 )

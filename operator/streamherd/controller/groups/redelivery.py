@@ -9,12 +9,10 @@ from streamherd.api.text import entries, printable
 from streamherd.controller.groups.observation import Observation
 from streamherd.controller.plan import Action
 from streamherd.controller.result import Result, event, recheck, warning
-from streamherd.policy.snapshot import SUSPECTS, Move
+from streamherd.policy.snapshot import Move
 from streamherd.streams import due_work
 
-# Suspects go out one at a time, so the wait between two is a limit on their throughput.
-_SUSPECT_PACE = 0.05
-_BRISK_FOR = 2.0
+_SHORTEST_PAUSE = 0.05
 # Each move's words in a plan and if Redis refuses it.
 _WORDS = {
     Move.PUBLISH_DUE: (
@@ -22,6 +20,10 @@ _WORDS = {
         "Delayed entries cannot be added.",
     ),
     Move.ADVANCE: ("Release the retries of {stream} as they fall due.", "Retries cannot be released."),
+    Move.RESCUE: (
+        "Dead-letter the waiting entries of {stream} that are about to be trimmed.",
+        "Entries that are about to be trimmed cannot be saved.",
+    ),
     Move.DEAD_LETTER: (
         "Dead-letter {condemned} of {stream}.",
         "{condemned} stay pending: {dlq} cannot be written.",
@@ -48,7 +50,6 @@ class StreamRedelivery:
     def __init__(self) -> None:
         self._totals: Mapping[str, int] | None = None
         self._requeued = 0
-        self._moved_at = 0.0
 
     def plan_due(self, seen: Observation) -> Action | None:
         return self._plan(seen, seen.snapshot.due)
@@ -66,8 +67,6 @@ class StreamRedelivery:
             result += Result(changed=count > 0) + recheck(0 if more else None)
             if move is Move.REQUEUE:
                 self._requeued += count
-            elif count:
-                self._moved_at = seen.snapshot.now
             if refusal:
                 type: WarningType = "DeadLettersBlocked" if move is Move.DEAD_LETTER else "EntriesHeld"
                 result += warning(type, Problem(refusal.reason, f"{_say(_WORDS[move][1], seen)} {refusal}"))
@@ -76,9 +75,7 @@ class StreamRedelivery:
     def report(self, seen: Observation) -> Result:
         snapshot, result = seen.snapshot, warning("EntriesHeld", seen.redelivery.held)
         if snapshot.next_due_in is not None:
-            result += recheck(max(_SUSPECT_PACE, snapshot.next_due_in))
-        if snapshot.holding.get(SUSPECTS) and snapshot.now - self._moved_at < _BRISK_FOR:
-            result += recheck(_SUSPECT_PACE)
+            result += recheck(max(_SHORTEST_PAUSE, snapshot.next_due_in))
         if snapshot.dead_letter_kind not in ("stream", "none"):
             holds = f"{_say('The key {dlq}', seen)} holds a {printable(snapshot.dead_letter_kind)}"
             message = f"{holds}, so dead letters stay pending. Delete it, or set deadLetter.stream."

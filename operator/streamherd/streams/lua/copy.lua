@@ -9,8 +9,11 @@
 local requeue, written_id, written_as = ARGV[3] == 'requeue', ARGV[4], ARGV[5]
 local holder, destination = requeue and RELEASED or CONDEMNED, requeue and stream or dead_letters
 
+local info = requeue and fields_of(redis.call('XINFO', 'STREAM', stream))
+
 local function annotated(row, note, original)
-  local fields = stamped(original, row[1], attempts_of(row, note))
+  if requeue and not stamps_copies(info.groups) then return original end
+  local fields = stamped(original, note.origin or row[1], attempts_of(row, note))
   local function add(name, value) fields[#fields + 1], fields[#fields + 2] = 'streamherd-' .. name, value end
   if not requeue then
     add('source', stream)
@@ -31,7 +34,13 @@ local function finish(row, note, new_id)
   local attempts = attempts_of(row, note)
   note.carried = attempts > 0 and attempts or nil
   if rules.max_age then note.first = note.first or row[1] end
-  if next(note) then redis.call('HSET', notes, new_id, cjson.encode(note)) end
+  note.origin = note.origin or row[1]
+  redis.call('HSET', notes, new_id, cjson.encode(note))
+  local score = note.crash and redis.call('ZSCORE', crashes, row[1])
+  if score then
+    redis.call('ZREM', crashes, row[1])
+    redis.call('ZADD', crashes, score, new_id)
+  end
   if row[1] == out then redis.call('HSET', state, 'suspect', new_id) end
 end
 
@@ -51,9 +60,8 @@ if written_id then
   return reply(1)
 end
 
-if requeue then
-  local info = fields_of(redis.call('XINFO', 'STREAM', stream))
-  if copy_refusal(rules.copies, rules.despite_producer_ids, info.groups, info['last-generated-id']) then return reply(0) end
+if requeue and copy_refusal(rules.copies, rules.despite_producer_ids, info.groups, info['last-generated-id']) then
+  return reply(0)
 end
 if redis.acl_check_cmd and not redis.acl_check_cmd('XACK', stream, group, '0-0') then
   return redis.error_reply('NOPERM this user may not run XACK, so each copy would be made again and again')

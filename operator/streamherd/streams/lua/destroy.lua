@@ -4,5 +4,5 @@ local current = redis.call('GET', owner)
 if current and current ~= ARGV[3] then return 0 end
 even_when_memory_is_full()
 if group_info() then redis.call('XGROUP', 'DESTROY', stream, group) end
-redis.call('UNLINK', state, notes, due, suspects, leases, processes, wake, draining, owner)
+redis.call('UNLINK', state, notes, due, suspects, leases, processes, wake, draining, owner, crashes)
 return 1

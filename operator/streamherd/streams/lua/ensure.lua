@@ -23,8 +23,8 @@ if start == '$' and added then
 else
   redis.call('XGROUP', 'CREATE', stream, group, start, 'MKSTREAM')
 end
-redis.call('DEL', notes, due, suspects)
-redis.call('HDEL', state, 'suspect', 'offered', 'read_short_by', 'start', 'scan_from', 'notes_from')
+redis.call('DEL', notes, due, suspects, crashes)
+redis.call('HDEL', state, 'suspect', 'offered', 'read_short_by', 'start', 'scan_from', 'notes_from', 'seen', 'cut')
 local cursor, removed = group_info()['last-delivered-id'], (added or 0) - info.length
 redis.call('HSET', state, 'floor', cursor, 'removed', removed)
 if cursor == '0-0' then redis.call('HSET', state, 'start', cursor, 'start_count', removed) end

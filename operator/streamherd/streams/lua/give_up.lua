@@ -1,13 +1,17 @@
 -- A worker gives up entries that it still holds. After its name come five arguments for each: id, blame,
 -- reason, error, wait in milliseconds. Returns {to be tried again, condemned}.
+-- One more argument reports its successes since it last did, and adds its health to the reply.
 --#include prelude
+--#include counting
 --#include holding
+--#include outcomes
+--#include acknowledged
 --#include settle
-local consumer = ARGV[3]
+local consumer, succeeded = ARGV[3], (#ARGV - 3) % 5 == 1 and tonumber(ARGV[#ARGV]) or nil
 even_when_memory_is_full()
 
 local rows, failures, seen, blamed = {}, {}, {}, 0
-for i = 4, #ARGV, 5 do
+for i = 4, #ARGV - 4, 5 do
   local row = pending_row(ARGV[i])
   if row and row[2] == consumer and not seen[row[1]] then
     seen[row[1]] = true
@@ -16,6 +20,7 @@ for i = 4, #ARGV, 5 do
     if ARGV[i + 1] ~= 'none' then blamed = blamed + 1 end
   end
 end
-local again, condemned = settle(rows, failures)
+if blamed > 0 and not succeeded then record_acknowledged() end
+local again, condemned = settle(consumer, rows, failures, {succeeded = succeeded, reported = succeeded and true})
 add_to_total('retried', math.max(blamed - condemned, 0))
-return {again, condemned}
+return {again, condemned, succeeded and health_of(consumer)}

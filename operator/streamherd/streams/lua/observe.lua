@@ -48,7 +48,7 @@ snapshot.pending = position.pending
 snapshot.notes = redis.call('HLEN', notes)
 snapshot.leases = fields_of(redis.call('HGETALL', leases))
 snapshot.processes = fields_of(redis.call('HGETALL', processes))
-snapshot.scheduled = redis.call('EXISTS', due, suspects) > 0 or snapshot.state.suspect ~= nil
+snapshot.scheduled = redis.call('EXISTS', due, suspects, crashes) > 0 or snapshot.state.suspect ~= nil
 snapshot.due, snapshot.next_due_in = due_moves()
 local function added_at(id) return id and time_of(snapshot.last_id) and time_of(id) or now end
 snapshot.oldest_waiting_age = now - math.min(now, added_at(oldest_undelivered), added_at(oldest_released))

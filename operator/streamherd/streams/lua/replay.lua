@@ -38,7 +38,8 @@ local function still_in_stream(id, payload)
   if not entry or entry[1] ~= id then return false end
   local original, dead = stamped(entry[2], id, 0), stamped(payload, id, 0)
   if #original ~= #dead then return false end
-  for i = 1, #original do
+  -- Not the stamps: the letter of an unstamped copy knows the first id, and the copy does not.
+  for i = 1, #original - 8 do
     if original[i] ~= dead[i] then return false end
   end
   return true
@@ -79,11 +80,15 @@ for i = 5, #ARGV do
         release(id)
       elseif fate == 'Copied' then
         local fields = stamped(payload, id or letter[1], 0)
+        local origin = fields[#fields - 6]
+        if not stamps_copies(groups) then
+          for _ = 1, 8 do fields[#fields] = nil end
+        end
         if #payload > 2 * MAX_FIELDS then
           fates[#fates + 1] = fields
           return fates
         end
-        redis.call('XADD', stream, '*', unpack(fields))
+        redis.call('HSET', notes, redis.call('XADD', stream, '*', unpack(fields)), cjson.encode({origin = origin}))
       end
       redis.call('XDEL', dead_letters, letter[1])
     end

@@ -1,8 +1,16 @@
--- One step of the endless round over the pending entries and our notes. It condemns what has had too many
--- deliveries or is too old, counts what others destroyed, and tidies up.
--- Returns {1 if the round goes on, consumers that hold an entry beyond the given time}.
+-- One step of the endless round over the pending entries and our notes. It settles what has had too many
+-- deliveries or is too old, counts what workers acknowledged and what others destroyed, and tidies up.
+-- The last of KEYS says where our own retention last trimmed.
+-- Returns {1 if the round goes on, consumers that hold an entry beyond the time in ARGV[3]}.
 --#include prelude
+--#include counting
 --#include holding
+--#include outcomes
+--#include acknowledged
+--#include settle
+--#include crash
+--#include reclaiming
+--#include trimming
 local ack_timeout = tonumber(ARGV[3]) or math.huge
 even_when_memory_is_full()
 
@@ -16,12 +24,17 @@ end
 
 local function check_pending()
   local rows, overdue = redis.call('XPENDING', stream, group, saved.scan_from or '-', '+', PAGE), {}
+  local reclaimed, excused = {}, {}
   for i, note in ipairs(notes_of(rows)) do
     local row = rows[i]
     local id, consumer = row[1], row[2]
     if not HOLDING[consumer] then
-      if rules.max_attempts and attempts_of(row, note) > rules.max_attempts and not lease_of(consumer) then
-        condemn(row, note, 'MaxAttempts')
+      local limited = rules.max_attempts and attempts_of(row, note) > 1 and not lease_of(consumer)
+      if limited and excused[consumer] == nil then excused[consumer] = is_excused(consumer) end
+      if limited and excused[consumer] and row[4] > 1 then
+        move({id}, consumer, 1)
+      elseif limited and attempts_of(row, note) > rules.max_attempts then
+        reclaimed[consumer] = reclaimed[consumer] or id
       elseif consumer == '' then
         -- XNACK leaves an entry with no consumer, where a worker that reads only new entries never finds it.
         move({id}, RELEASED)
@@ -32,11 +45,12 @@ local function check_pending()
       forget_destroyed(row)
     elseif consumer ~= CONDEMNED and too_old(id, note) then
       condemn(row, note, 'TooOld')
-    elseif consumer == WAITING or consumer == SUSPECTS then
+    elseif consumer == WAITING or consumer == SUSPECTS and not redis.call('ZSCORE', crashes, id) then
       -- Had the schedule been evicted, the entry would wait for ever.
       redis.call('ZADD', consumer == WAITING and due or suspects, 'NX', now, id)
     end
   end
+  for consumer, from in pairs(reclaimed) do settle_reclaimed(consumer, from) end
   save('scan_from', #rows == PAGE and '(' .. rows[PAGE][1] or '-')
   local names = {}
   for name in pairs(overdue) do names[#names + 1] = name end
@@ -54,21 +68,14 @@ local function drop_stale_notes()
   return page[1] ~= '0'
 end
 
--- Counts entries that were trimmed before the group read them. Redis 6.2 lacks the counters.
-local function count_trimmed_unread()
-  local added = info['entries-added']
-  local read = position['entries-read'] or (cursor == saved.start and tonumber(saved.start_count))
-  if not added or not read then return end
-  if cursor == info['last-generated-id'] then
-    -- Some servers leave entries-read short for good after reading across a gap.
-    return save('read_short_by', added - read)
-  end
-  if first and not precedes(cursor, first) then return end
-  local removed = added - info.length
-  local accounted = math.max(read + (saved.read_short_by or 0), tonumber(saved.removed) or 0)
-  if removed > accounted then
-    add_to_total('destroyed', removed - accounted)
-    save('removed', removed)
+-- A pod's record stays for as long as its process is on record, because it names the pod's revision.
+local function drop_old_outcomes()
+  for field, stored in pairs(saved) do
+    local kind, name = field:match('^outcomes:(%a+):(.*)')
+    if kind and now - cjson.decode(stored).at > (kind == 'worker' and 600000 or 86400000) then
+      local in_use = kind == 'worker' and (lease_of(name) or redis.call('HEXISTS', processes, name) == 1)
+      if not in_use then redis.call('HDEL', state, field) end
+    end
   end
 end
 
@@ -81,9 +88,13 @@ local function save_floor()
   save('floor', not oldest and cursor or before and before[1] or '0-0')
 end
 
+record_acknowledged()
 local more_pending, overdue = check_pending()
 local more_notes = drop_stale_notes()
-count_trimmed_unread()
+drop_old_outcomes()
+count_trimmed_unread(info, position, saved, save)
+watch_the_start(info, position, redis.call('GET', KEYS[#KEYS]))
+save('cursor', cursor)
 save_floor()
 for holder in pairs(HOLDING) do delete_if_empty(holder) end
 return {(more_pending or more_notes) and 1 or 0, overdue}

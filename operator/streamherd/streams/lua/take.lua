@@ -1,10 +1,17 @@
 -- Delivers released entries to a consumer. Returns rows of {id, fields, attempt, 1 if it is the suspect}.
+-- To probe with a different entry each time, ARGV[5] is an id to begin after, and ARGV[6] how many to pass over.
 --#include prelude
 --#include holding
 local consumer, count = ARGV[3], math.min(tonumber(ARGV[4]), PAGE)
 even_when_memory_is_full()
 
-local rows, ids, attempts = held_by(RELEASED, count), {}, {}
+local from = '-'
+if ARGV[5] then
+  local ahead = held_by(RELEASED, ARGV[6] + 1, '(' .. ARGV[5])
+  from = #ahead > 0 and ahead[#ahead][1] or from
+end
+
+local rows, ids, attempts = held_by(RELEASED, count, from), {}, {}
 for i, note in ipairs(notes_of(rows)) do
   local id = rows[i][1]
   if too_old(id, note) then

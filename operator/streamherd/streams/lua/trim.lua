@@ -1,8 +1,8 @@
--- Trims a batch of the stream that is the last of KEYS: entries beyond the newest ARGV[3] and older than
--- ARGV[4] ms ('' for any age), but none that a group has yet to read or acknowledge.
+-- Trims a batch of a stream: entries beyond the newest ARGV[3] and older than ARGV[4] ms ('' for any age), but none
+-- that a group has yet to read or acknowledge. The last two KEYS are that stream, and where we note its new start.
 -- Returns {removed, 1 if there may be more}, and then the group that stood in the way, if one did.
 --#include prelude
-local target, keep, older_than = KEYS[#KEYS], tonumber(ARGV[3]), tonumber(ARGV[4])
+local target, trimmed, keep, older_than = KEYS[#KEYS - 1], KEYS[#KEYS], tonumber(ARGV[3]), tonumber(ARGV[4])
 local BATCH, TAIL = 10000, 1000
 
 local function oldest_id()
@@ -51,6 +51,9 @@ if removed < budget then
   if tail > 0 then removed = removed + redis.call('XTRIM', target, 'MAXLEN', keep + surplus - removed - tail) end
 end
 
+if removed > 0 and target == stream and redis.call('XLEN', target) > 0 then
+  redis.call('SET', trimmed, oldest_id(), 'PX', 60000)
+end
 if removed == surplus then return {removed, 0} end
 if removed == BATCH or tail == TAIL then return {removed, 1} end
 return {removed, 0, precedes(oldest_id(), wanted_below) and blocker or nil}

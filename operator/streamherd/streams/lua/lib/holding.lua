@@ -25,10 +25,11 @@ end
 -- its end: with a million pending, a page would block the server for seconds. Past these limits entries are
 -- released unaged. The library and Requeue do not notice; other claiming workers wait out their own idle time.
 local LONGEST_WALK, STEPS_PER_CALL = 100000, 2500000
-local steps, walk, server_walks = 0, nil, nil
+local steps, walks, server_walks = 0, {}, nil
 
 local function can_afford_to_age(count)
-  walk = walk or group_info().pending
+  local walk = walks[stream] or group_info().pending
+  walks[stream] = walk
   steps = steps + count * walk
   if walk <= LONGEST_WALK and steps <= STEPS_PER_CALL then return true end
   if server_walks == nil then
@@ -56,13 +57,31 @@ local function move(ids, holder, attempts)
   return moved
 end
 
+-- Makes the next new entries pending, and returns their ids. The caller moves them on.
+local function hold_undelivered(count)
+  local ids = {}
+  if count <= 0 then return ids end
+  local reply = redis.call('XREADGROUP', 'GROUP', group, WAITING, 'COUNT', count, 'STREAMS', stream, '>')
+  for i, entry in ipairs(reply[1][2]) do ids[i] = entry[1] end
+  return ids
+end
+
 -- `offered` less the released consumer's count is what workers have claimed, so our own removals come off it.
 local function withdraw(row)
   if row[2] == RELEASED then add_to_total('offered', -1) end
 end
 
+-- An entry that leaves its crash without being done may have caused it, so no other is charged for that one.
+local function leave_undecided(note)
+  if note.crash and redis.call('HEXISTS', state, 'crash:' .. note.crash) == 1 then
+    store('crash:' .. note.crash, {undecided = true})
+  end
+  note.crash = nil
+end
+
 local function condemn(row, note, reason)
   withdraw(row)
+  leave_undecided(note)
   local attempts = attempts_of(row, note)
   if #move({row[1]}, CONDEMNED, attempts) == 0 then return end
   note.carried, note.reason = nil, reason
@@ -72,6 +91,7 @@ end
 
 local function forget_destroyed(row)
   withdraw(row)
+  leave_undecided(notes_of({row})[1])
   redis.call('XACK', stream, group, row[1])
   redis.call('HDEL', notes, row[1])
   add_to_total('destroyed', 1)

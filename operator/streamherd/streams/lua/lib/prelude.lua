@@ -1,8 +1,15 @@
 -- What every script on one group shares. ARGV[1] is the group, ARGV[2] its rules as JSON; a script's own
 -- arguments follow.
-local stream, dead_letters, delayed = KEYS[1], KEYS[2], KEYS[3]
-local state, notes, due, suspects, leases = KEYS[4], KEYS[5], KEYS[6], KEYS[7], KEYS[8]
-local processes, wake, draining, owner = KEYS[9], KEYS[10], KEYS[11], KEYS[12]
+local stream, dead_letters, delayed, state, notes, due, suspects, leases, processes, wake, draining, owner, crashes
+local KEYS_PER_STREAM, stream_in_use = 13, nil
+
+-- Some scripts are given the keys of the resource's other streams too, after those of their own.
+local function use_stream(number)
+  stream_in_use = number
+  stream, dead_letters, delayed, state, notes, due, suspects, leases, processes, wake, draining, owner, crashes =
+    unpack(KEYS, (number - 1) * KEYS_PER_STREAM + 1, number * KEYS_PER_STREAM)
+end
+use_stream(1)
 local group, rules = ARGV[1], cjson.decode(ARGV[2])
 
 local RELEASED, WAITING = 'streamherd:released', 'streamherd:waiting'
@@ -70,6 +77,19 @@ end
 
 local function add_to_total(name, amount)
   if amount ~= 0 then redis.call('HINCRBY', state, name, amount) end
+end
+
+local function load(field)
+  local stored = redis.call('HGET', state, field)
+  return stored and cjson.decode(stored) or nil
+end
+
+local function store(field, value)
+  redis.call('HSET', state, field, cjson.encode(value))
+end
+
+local function has_undelivered()
+  return #redis.call('XRANGE', stream, '(' .. group_info()['last-delivered-id'], '+', 'COUNT', 1) > 0
 end
 
 -- {token, renewed, expires}, in milliseconds of Redis's clock.

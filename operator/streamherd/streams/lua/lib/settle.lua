@@ -1,4 +1,4 @@
--- What becomes of an entry that its consumer will not finish.
+-- What becomes of an entry that its consumer will not finish. It needs the holding and outcomes libraries.
 
 local function backoff(id, step)
   local wait = math.min(rules.initial * rules.factor ^ (step - 1), rules.longest)
@@ -7,69 +7,32 @@ local function backoff(id, step)
   return rules.initial > 0 and math.floor(wait * (0.8 + 0.4 * chance)) or 0
 end
 
--- A suspect that crashes in company may be the victim of a second poison entry, though hardly this often.
-local CRASHES_IN_COMPANY = 3
-
--- A crash blames everything that the process held, so only the suspect that was out can be condemned by one.
-local function after_crash(id, note, attempts, was_out, alone)
-  note.crashes = (note.crashes or 0) + 1
-  -- A worker that claims with JUSTID never raises the delivery count.
-  attempts = math.max(attempts, note.crashes)
-  if was_out then
-    note.trials = (note.trials or 0) + 1
-    local proven = alone or note.trials >= CRASHES_IN_COMPANY
-    if proven and attempts >= rules.max_attempts then return CONDEMNED, attempts end
-  end
-  attempts = math.min(attempts, rules.max_attempts - 1)
-  if note.crashes == 1 and attempts < rules.max_attempts - 1 then return RELEASED, attempts end
-  note.suspect = true
-  return SUSPECTS, attempts, note.crashes > 1 and backoff(id, note.crashes - 1) or 0
-end
-
--- Returns the holding consumer, the attempts used, and the wait. It may change the note.
-local function fate(id, note, attempts, failure, was_out)
-  if failure.blame == 'none' then
-    local holder = note.suspect and SUSPECTS or failure.wait and WAITING or RELEASED
-    return holder, math.max(attempts - 1, 0), failure.wait or 0
-  elseif failure.blame == 'permanent' then
-    return CONDEMNED, attempts
-  elseif failure.blame == 'crash' then
-    if not rules.max_attempts then return RELEASED, attempts end
-    return after_crash(id, note, attempts, was_out, failure.alone)
-  end
-  -- The process outlived this entry, which clears it of suspicion.
-  note.suspect, note.crashes, note.trials = nil, nil, nil
-  if rules.max_attempts and attempts >= rules.max_attempts then return CONDEMNED, attempts end
-  local wait = failure.wait or backoff(id, attempts)
-  return wait > 0 and WAITING or RELEASED, attempts, wait
-end
-
--- Settles XPENDING rows, each by failures[i] = {blame, reason, error, wait, alone}. Returns how many will be
--- tried again and how many were condemned.
-local function settle(rows, failures)
-  local out = redis.call('HGET', state, 'suspect')
+-- Moves XPENDING rows. For each, `fate(row, note, i)` gives the holding consumer, the attempts used and the
+-- milliseconds until it is due, if it has a time, and may change the note. Returns how many will be tried again and how many are condemned.
+local function dispose(rows, fate)
   local batches, written, cleared, schedule = {}, {}, {}, {[WAITING] = {}, [SUSPECTS] = {}}
   local function append(list, first, second) list[#list + 1], list[#list + 2] = first, second end
 
+  local last_attempts = 0
   for i, note in ipairs(notes_of(rows)) do
-    local row, failure, had_note = rows[i], failures[i], next(note)
+    local row, had_note = rows[i], next(note)
     local id = row[1]
-    local holder, attempts, wait = fate(id, note, attempts_of(row, note), failure, id == out)
-    if id == out then redis.call('HDEL', state, 'suspect') end
-    if holder == CONDEMNED then
-      note.reason, note.error, note.consumer = failure.reason, failure.error, row[2]
-    elseif too_old(id, note) then
-      holder, note.reason, note.error, note.consumer = CONDEMNED, 'TooOld', failure.error, row[2]
+    local holder, attempts, wait = fate(row, note, i)
+    if holder == WAITING and wait == 0 and not note.reason then holder = RELEASED end
+    if not note.reason and too_old(id, note) then
+      leave_undecided(note)
+      holder, note.reason, note.consumer = CONDEMNED, 'TooOld', note.consumer or row[2]
     end
+    if not note.reason then note.error = nil elseif holder == WAITING then last_attempts = last_attempts + 1 end
     note.carried = nil
     if next(note) then append(written, id, cjson.encode(note)) elseif had_note then append(cleared, id) end
-    if schedule[holder] then append(schedule[holder], now + wait, id) end
+    if schedule[holder] and wait then append(schedule[holder], now + wait, id) end
     batches[holder] = batches[holder] or {}
     batches[holder][attempts] = batches[holder][attempts] or {}
     append(batches[holder][attempts], id)
   end
 
-  local again, condemned = 0, 0
+  local again, condemned = -last_attempts, last_attempts
   for holder, by_attempts in pairs(batches) do
     for attempts, ids in pairs(by_attempts) do
       local moved = #move(ids, holder, attempts)
@@ -80,5 +43,59 @@ local function settle(rows, failures)
   if #cleared > 0 then redis.call('HDEL', notes, unpack(cleared)) end
   if #schedule[WAITING] > 0 then redis.call('ZADD', due, unpack(schedule[WAITING])) end
   if #schedule[SUSPECTS] > 0 then redis.call('ZADD', suspects, unpack(schedule[SUSPECTS])) end
-  return again, condemned
+  return math.max(again, 0), condemned
+end
+
+local function refunded(row, note)
+  return math.max(attempts_of(row, note) - 1, 0)
+end
+
+-- The first failures of an outage look like any others, so advance.lua confirms a last attempt before it counts.
+local function after_last_attempt(note, attempts, consumer, reason, failed_at)
+  note.reason, note.consumer = reason, consumer
+  if max_outage == 0 then return CONDEMNED, attempts end
+  note.failed_at = failed_at
+  return WAITING, attempts, 0
+end
+
+local function fate_of_failure(row, note, failure, excused)
+  local id, attempts, blame = row[1], attempts_of(row, note), failure.blame
+  -- A worker's own sweep may have claimed it while its last attempt awaited confirmation.
+  note.reason, note.consumer, note.failed_at, note.error = nil, nil, nil, failure.error
+  if blame == 'none' then return WAITING, refunded(row, note), failure.wait or 0 end
+  if blame == 'later' then
+    note.postponed_at = note.postponed_at or now
+    if now - note.postponed_at < max_outage then return WAITING, refunded(row, note), failure.wait or 0 end
+  end
+  -- The process outlived this entry, which clears it of suspicion.
+  note.crash, note.crashes, note.charged, note.reclaimed = nil, nil, nil, nil
+  if blame == 'permanent' then
+    note.reason, note.consumer = failure.reason, row[2]
+    return CONDEMNED, attempts
+  elseif blame == 'error' and excused then
+    return WAITING, refunded(row, note), failure.wait or backoff(id, 1)
+  elseif rules.max_attempts and attempts >= rules.max_attempts then
+    return after_last_attempt(note, attempts, row[2], failure.reason, failure.at or now)
+  end
+  return WAITING, attempts, failure.wait or backoff(id, attempts)
+end
+
+-- Records and settles one consumer's XPENDING rows, each by failures[i] = {blame, reason, error, wait, at}. `at` is
+-- when it failed, if that was long ago. `news` has what else there is to record.
+local function settle(consumer, rows, failures, news)
+  local errors, succeeded_at = {}, outcomes_of(worker_field(consumer)).succeeded_at
+  news.first = news.first or 0
+  for i, note in ipairs(notes_of(rows)) do
+    local failure = failures[i]
+    if failure.blame == 'error' then
+      errors[#errors + 1] = (failure.error or '') ~= '' and failure.error or failure.reason
+      local others_succeeded = failure.at and succeeded_at > failure.at
+      if attempts_of(rows[i], note) <= 1 and not others_succeeded then news.first = news.first + 1 end
+    end
+  end
+  news.failed = #errors
+  if #errors + (news.succeeded or 0) > 0 then record(consumer, news) end
+  if #errors > 0 then record_errors(errors) end
+  local excused = #errors > 0 and is_excused(consumer)
+  return dispose(rows, function(row, note, i) return fate_of_failure(row, note, failures[i], excused) end)
 end

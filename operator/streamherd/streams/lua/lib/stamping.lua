@@ -1,4 +1,4 @@
--- The fields that every copy of an entry carries.
+-- The fields that a dead letter carries, and a copy where they are asked for.
 
 -- Redis 6.2 crashes when a command from Lua nears 8,000 arguments.
 local MAX_FIELDS = 1000
@@ -17,4 +17,9 @@ local function stamped(original, id, attempts)
   add('streamherd-group', group)
   add('streamherd-attempts', tostring(attempts))
   return fields
+end
+
+-- Other groups need the stamps to know a copy for ours. Elsewhere they would only trip workers that expect the entry.
+local function stamps_copies(groups)
+  return rules.stamp_copies or groups > 1
 end

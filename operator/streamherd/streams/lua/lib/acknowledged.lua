@@ -1,0 +1,52 @@
+-- Successes of the workers that report none. Redis counts no acknowledgements, so they are what was delivered and is
+-- neither pending nor removed by us. It needs the counting and outcomes libraries.
+
+local function acknowledged_since(last, seen)
+  if seen.cursor == last.cursor or precedes(seen.cursor, last.cursor) then return last.kept - seen.kept end
+  local delivered = seen.read and last.read and seen.read - last.read
+    or count_range('(' .. last.cursor, seen.cursor, 5 * PAGE)
+  -- A count misses the entries that workers delete when they are done.
+  local at_least = seen.removed == last.removed and not pending_row(seen.cursor) and 1 or 0
+  return math.max(delivered + last.kept - seen.kept, at_least)
+end
+
+local function record_acknowledged()
+  local position, last, removed = group_info(), load('seen'), 0
+  for _, total in ipairs(redis.call('HMGET', state, 'requeued', 'dead_lettered', 'destroyed')) do
+    removed = removed + (total or 0)
+  end
+  local seen = {
+    at = now, cursor = position['last-delivered-id'], read = position['entries-read'] or nil,
+    removed = removed, kept = position.pending + removed, held = {},
+  }
+  if last and seen.cursor == last.cursor and seen.kept == last.kept then return end
+
+  local active = {}
+  for _, row in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
+    local name, pending, idle = row[2], row[4], row[6]
+    local before = last and last.held[name] or 0
+    if not HOLDING[name] and (pending + before > 0 or last and idle <= now - last.at) then
+      local worker = outcomes_of(worker_field(name))
+      if not worker.reports then
+        seen.held[name] = pending > 0 and pending or nil
+        if pending < before or last and idle <= now - last.at then
+          active[#active + 1] = {name = name, worker = worker, gained = pending - before}
+        end
+      end
+    end
+  end
+  store('seen', seen)
+  local acknowledged = last and #active > 0 and acknowledged_since(last, seen) or 0
+  if acknowledged <= 0 then return end
+  add_outcomes(WHOLE_GROUP, outcomes_of(WHOLE_GROUP), {succeeded = acknowledged})
+
+  -- Redis does not say whose they were. Not those of a worker whose pending list grew by as much as its share.
+  local credited = {}
+  for _, each in ipairs(active) do
+    if #active == 1 or each.gained < acknowledged / #active then credited[#credited + 1] = each end
+  end
+  for i, each in ipairs(credited) do
+    local share = math.floor((acknowledged + i - 1) / #credited)
+    if share > 0 then record_for_worker(each.name, each.worker, {succeeded = share}) end
+  end
+end
