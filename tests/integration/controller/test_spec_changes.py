@@ -141,3 +141,14 @@ async def test_a_stream_with_entries_that_is_added_to_a_sleeping_group_waits_alo
     await site.change(startFrom="Beginning")
     await reading(site, "old,jobs,new")
     await site.status(lambda status: status.backlog == 2 and not status.condition("Stalled"))
+
+
+async def test_an_added_stream_that_the_acl_forbids_does_not_stop_recovery_on_the_others(site, redis, strand):
+    await redis.execute_command("ACL SETUSER narrow on >secret ~jobs ~streamherd:* +@all")
+    await site.secret("redis", url=site.redis_url.replace("//", "//narrow:secret@"))
+    await site.create(redis={"urlFrom": {"name": "redis", "key": "url"}})
+    await site.ready()
+    await site.change(streams=streams("jobs", "forbidden"))
+    await site.condition("Stalled", "RedisPermissionDenied")
+    await strand("jobs-7", 2)
+    await site.status(lambda status: (status.backlog, status.totals.released) == (2, 2), timeout=10)

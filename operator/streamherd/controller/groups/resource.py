@@ -39,6 +39,7 @@ class ResourceGroups:
         self.groups: list[Group] = []
         self.leftovers = Leftovers(status, bytes(self.me))
         self._in_use: dict[str, Group] = {}
+        self._waiting: set[str] = set()
         self.obstacle: Problem | None = None
         """Why a stream that was added cannot be read yet. The workers go on without it."""
         self._shared: SharedClient | None = None
@@ -78,7 +79,7 @@ class ResourceGroups:
             if old:
                 await self._context.clients.release(old)
         if spec is not self._spec:
-            self.groups, self._spec = groups_of(spec, self._shared.client), spec
+            self.groups, self._spec = groups_of(spec, self._shared.client, self._waiting), spec
         return resolved
 
     def _follow_server(self, address: str) -> None:
@@ -119,6 +120,8 @@ class ResourceGroups:
                 result += Result(seen)
             elif not hindered:
                 result += await self._states[name].reconcile(seen, suspended=suspended, deadline=deadline)
+        if (waiting := observed.keys() - self._in_use.keys()) != self._waiting:
+            self._waiting, self._spec = waiting, None  # The next pass makes the groups afresh.
         self.leftovers.remember(result.streams)
         if result.problem or not self._shared or not self.server:
             return result

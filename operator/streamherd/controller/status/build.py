@@ -17,8 +17,8 @@ from streamherd.policy.conditions import conditions, timestamp
 from streamherd.policy.pods import Pod, WorkerState
 from streamherd.policy.scaling import MeasuredRates
 
-# Pods that start or roll are no news.
-_ROUTINE = {Reason.WORKERS_STARTING, Reason.ROLLING_OUT, Reason.SUSPENDED}
+# Pods that start or roll are no news, and each loss of entries has an Event of its own.
+_NO_EVENT = {Reason.WORKERS_STARTING, Reason.ROLLING_OUT, Reason.SUSPENDED, Reason.ENTRIES_DESTROYED}
 
 
 def next_status(
@@ -85,7 +85,7 @@ def _changes(previous: Status, status: Status) -> list[Event]:
     events = [
         Event(Reason.of(each.reason), each.message, warning=True)
         for each in status.conditions
-        if each.type != "Ready" and each.reason not in _ROUTINE and (each.type, each.reason) not in before
+        if each.type != "Ready" and each.reason not in _NO_EVENT and (each.type, each.reason) not in before
     ]
     if previous.condition("Stalled") and not status.condition("Stalled"):
         events.append(Event(Reason.MENDED, "The resource is no longer stalled."))
