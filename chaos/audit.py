@@ -1,6 +1,7 @@
 """The verdict on a run, from its history and what remains. No I/O."""
 
 import bisect
+import math
 import statistics
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -8,9 +9,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from chaos.history import Batch, History, Orphans, Remains
-from chaos.limits import LIMITS
-from chaos.plan import CUT_NODE, POISON, UNEXPLAINED, Fault
+from chaos.history import Batch, History, Remains, Strike
+from chaos.limits import FULL_SPEED, LIMITS
+from chaos.plan import CUT_NODE, FAILED, POISON, UNEXPLAINED, Fault
 
 # A worker may have read an entry this many seconds before the fault that it then ran into.
 _LEAD = 2.0
@@ -112,8 +113,10 @@ class _Timeline:
     def __init__(self, history: History) -> None:
         self._history = history
         self._batches = sorted(history.batches, key=lambda batch: batch.numbers.start)
-        # No worker ever had the entries that the harness left under a made-up name.
-        victims = (each for each in history.orphans if each.cause not in (Fault.GHOST, Fault.OPERATOR_KILLED))
+        # No worker ever had the entries that the harness left under a made-up name, and one that its
+        # dependency crashed had done none of its own.
+        undone = (Fault.GHOST, Fault.OPERATOR_KILLED, FAILED)
+        victims = (each for each in history.orphans if each.cause not in undone)
         self._orphaned_by = {n: orphans.cause for orphans in victims for n in orphans.numbers}
 
     def batch_of(self, number: int) -> Batch:
@@ -145,28 +148,56 @@ class _Timeline:
 def _recoveries(history: History) -> dict[str, list[Recovery]]:
     found = defaultdict(list)
     for orphans in (each for each in history.orphans if each.numbers):
-        seconds = _seconds_outside(_pauses(history, orphans), orphans.at, orphans.taken_back_at)
+        pauses = _without_operator(history, orphans.cause, orphans.group, orphans.node)
+        seconds = _seconds_outside(pauses, orphans.at, orphans.taken_back_at)
         found[orphans.cause].append(Recovery(seconds, history.until_done(orphans)))
     done_at: defaultdict[str, list[float]] = defaultdict(list)
     for batch in history.batches:
-        done_at[batch.group] += {history.done[n] for n in batch.numbers if n in history.done}
+        done_at[batch.group] += [history.done[n] for n in batch.numbers if n in history.done]
     for outage in history.outages:
         if later := [moment for moment in done_at[outage.group] if moment > outage.ended]:
-            others = [(each.began, each.ended) for each in history.outages if each.group == outage.group]
-            seconds = _seconds_outside(others, outage.ended, min(later))
+            seconds = _seconds_outside(_without_work(history, outage.group), outage.ended, min(later))
             found[outage.fault].append(Recovery(seconds, min(later) - outage.ended))
+    for trouble in history.troubles:
+        found[trouble.fault].append(_recovery_from(trouble, history, done_at[trouble.group]))
     found[Fault.API_SERVER_STOPPED] += [Recovery(seconds, seconds) for seconds in history.leaderless]
     return {cause: recoveries for cause, recoveries in found.items() if recoveries}
 
 
-def _pauses(history: History, orphans: Orphans) -> list[tuple[float, float]]:
+def _recovery_from(trouble: Strike, history: History, done_at: list[float]) -> Recovery:
+    pauses = _without_work(history, trouble.group)
+    if trouble.fault is Fault.WORKER_BROKEN:
+        start, end = trouble.began, trouble.ended
+        pauses += _without_operator(history, trouble.fault, trouble.group, trouble.node)
+    else:
+        later = sorted(moment for moment in done_at if moment > trouble.ended)
+        quick = (
+            last for first, last in zip(later, later[FULL_SPEED - 1 :], strict=False) if last - first <= 1
+        )
+        # A group that runs out of work first has recovered too.
+        start, end = trouble.ended, next(quick, later[-1] if later else math.inf)
+        pauses += [
+            (each.began, each.ended)
+            for each in history.troubles
+            if each.fault is Fault.THROTTLING and each.group == trouble.group
+        ]
+    return Recovery(_seconds_outside(pauses, start, end), end - start)
+
+
+def _without_work(history: History, group: str) -> list[tuple[float, float]]:
+    """When no entry of the group could be done, since its Redis or its dependency was down."""
+    down = [each for each in history.troubles if each.fault is Fault.DEPENDENCY_DOWN]
+    return [(each.began, each.ended) for each in (*history.outages, *down) if each.group == group]
+
+
+def _without_operator(history: History, cause: str, group: str, node: str) -> list[tuple[float, float]]:
     """When another fault kept any operator from seeing or helping this victim."""
-    strikes = [each for each in history.outages if each.group == orphans.group]
+    strikes = [each for each in history.outages if each.group == group]
     strikes += [each for each in history.strikes if each.fault is Fault.API_SERVER_STOPPED]
-    if orphans.node == CUT_NODE and orphans.cause != Fault.NODE_CUT_OFF:
+    if node == CUT_NODE and cause != Fault.NODE_CUT_OFF:
         strikes += [each for each in history.strikes if each.fault is Fault.NODE_CUT_OFF]
     pauses = [(each.began, each.ended + _CATCHING_UP) for each in strikes]
-    if orphans.cause != Fault.OPERATOR_KILLED:
+    if cause != Fault.OPERATOR_KILLED:
         pauses += [(last, next) for last, next in pairwise(history.renewals) if next - last > _MISSED_RENEWAL]
     return pauses
 

@@ -26,6 +26,7 @@ class Evidence:
         output.mkdir(parents=True, exist_ok=True)
         events = [{"at": strike.began, **dataclasses.asdict(strike)} for strike in history.strikes]
         events += [{"at": each.began, "outage": dataclasses.asdict(each)} for each in history.outages]
+        events += [{"at": each.began, "trouble": dataclasses.asdict(each)} for each in history.troubles]
         for orphans in history.orphans:
             waited = round(history.until_done(orphans), 2)
             events.append(

@@ -12,6 +12,7 @@ from filelock import AsyncFileLock
 from redis.exceptions import RedisError
 
 from chaos.history import History, Strike
+from chaos.limits import FULL_SPEED
 from chaos.plan import CUT_NODE, GROUPS, Fault, Profile, Step
 from chaos.processes import OPERATOR, PodProcess, Processes
 from chaos.stage import Stage, stream_of
@@ -27,6 +28,11 @@ LONG_RECOVERY = 2000
 _LAST_READ = 0.6
 PATIENCE = 120.0
 """Seconds for which a fault waits for its chance, as when no worker is left or the API server is down."""
+_SIGNALS = {
+    Fault.WORKER_KILLED: signal.SIGKILL,
+    Fault.WORKER_TERMINATED: signal.SIGTERM,
+    Fault.WORKER_OUT_OF_MEMORY: signal.SIGUSR1,
+}
 
 
 class NotNow(Exception):
@@ -42,10 +48,16 @@ class Faults:
         self._one_redis_fault, self._one_api_fault, self._one_operator_fault = (
             asyncio.Lock() for _ in range(3)
         )
+        self._one_dependency_fault = {group: asyncio.Lock() for group in GROUPS}
+        self._troubles: set[tuple[str, str]] = set()
         self._ways: dict[Fault, Callable[[Step, random.Random], Awaitable[None]]] = {
             Fault.WORKER_KILLED: self._kill,
             Fault.WORKER_FROZEN: self._freeze,
             Fault.WORKER_OUT_OF_MEMORY: self._kill,
+            Fault.WORKER_TERMINATED: self._kill,
+            Fault.WORKER_BROKEN: self._break_worker,
+            Fault.DEPENDENCY_DOWN: self._trouble_dependency,
+            Fault.THROTTLING: self._trouble_dependency,
             Fault.POD_DELETED: self._delete_pod,
             Fault.POD_FORCE_DELETED: self._delete_pod,
             Fault.ROLLOUT: self._roll_out,
@@ -84,7 +96,8 @@ class Faults:
         able = [
             process
             for process in self._processes.of(step.group)
-            if not (process.frozen or process.doomed_by) and time.time() - process.handle.create_time() > 3
+            if not (process.frozen or process.doomed_by or (step.group, process.pod_uid) in self._troubles)
+            and time.time() - process.handle.create_time() > 3
         ]
         if not able:
             raise NotNow("no worker is running")
@@ -93,7 +106,7 @@ class Faults:
     async def _kill(self, step: Step, chance: random.Random) -> None:
         victim = await self._victim(step, chance)
         victim.doomed_by = step.fault
-        if not victim.send(signal.SIGKILL if step.fault is Fault.WORKER_KILLED else signal.SIGUSR1):
+        if not victim.send(_SIGNALS[step.fault]):
             raise NotNow("the worker had gone")
         try:
             await asyncio.wait_for(victim.ended.wait(), 30)
@@ -145,6 +158,61 @@ class Faults:
     async def _plant(self, step: Step, consumer: str, count: int) -> None:
         if not await self._traffic.plant(step.group, consumer, count):
             raise NotNow("Redis refused the entries")
+
+    # The application
+
+    def would_crash(self, process: PodProcess) -> bool:
+        """Whether a trouble is under way that workers/by_hand.py does not survive."""
+        fatal = {"claiming": [process.pod_uid], "plain": [process.pod_uid, "down"]}.get(process.role, [])
+        return any((process.role, name) in self._troubles for name in fatal)
+
+    async def _trouble(
+        self, step: Step, name: str, is_over: Callable[[float], Awaitable[bool]], node: str = ""
+    ) -> None:
+        """Keep it up until `is_over`, which is given the seconds since a worker first met it."""
+        deadline, began = time.time() + PATIENCE, None
+        self._troubles.add((step.group, name))
+        try:
+            async with self._traffic.trouble(step.group, name) as is_met:
+                while time.time() < deadline and not await is_over(time.time() - began if began else 0):
+                    # Nothing fails or succeeds without entries, and the producer may have finished.
+                    await self._traffic.add(step.group, 20)
+                    await asyncio.sleep(0.25)
+                    if not began and await is_met():
+                        began = time.time()
+        finally:
+            self._troubles.discard((step.group, name))
+        if not began:
+            raise NotNow("no worker met it")
+        self._history.troubles.append(Strike(step.fault, step.group, began, time.time(), node))
+
+    async def _trouble_dependency(self, step: Step, chance: random.Random) -> None:
+        """For longer than all of an entry's backoffs, so that it would use up the attempts if it cost any."""
+        length = chance.uniform(10, 16)
+
+        async def is_over(seconds: float) -> bool:
+            return seconds > length
+
+        async with self._one_dependency_fault[step.group]:
+            await self._trouble(
+                step, "down" if step.fault is Fault.DEPENDENCY_DOWN else "throttling", is_over
+            )
+            await self._traffic.add(step.group, 2 * FULL_SPEED)
+
+    async def _break_worker(self, step: Step, chance: random.Random) -> None:
+        """Every process of the pod fails every entry. Only a new pod is healthy."""
+        victim = await self._victim(step, chance)
+
+        async def is_deleted(_: float) -> bool:
+            try:
+                pod = await self._stage.api.get(PODS.path(self._stage.namespace, victim.pod), timeout=2)
+            except KubeError:
+                return False
+            return (
+                not pod or pod["metadata"]["uid"] != victim.pod_uid or "deletionTimestamp" in pod["metadata"]
+            )
+
+        await self._trouble(step, victim.pod_uid, is_deleted, victim.node)
 
     # Kubernetes
 

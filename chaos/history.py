@@ -22,6 +22,8 @@ class Strike:
     group: str
     began: float
     ended: float
+    node: str = ""
+    """A broken pod's."""
 
 
 @dataclass
@@ -45,6 +47,8 @@ class History:
     strikes: list[Strike] = field(default_factory=list)
     outages: list[Strike] = field(default_factory=list)
     """Of Redis: one for each group on the shard that was hit."""
+    troubles: list[Strike] = field(default_factory=list)
+    """Of the application: from when a worker first met one, until it was lifted or the broken pod deleted."""
     force_deleted: dict[str, Strike] = field(default_factory=dict)
     """By the pod's uid. Each ends with the pod's last process, which works on until the kubelet hears."""
     leaderless: list[float] = field(default_factory=list)

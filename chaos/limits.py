@@ -2,15 +2,18 @@
 
 from typing import NamedTuple
 
-from chaos.plan import POISONED, STOPPED, UNEXPLAINED, Fault
+from chaos.plan import FAILED, POISONED, STOPPED, UNEXPLAINED, Fault
 
 BATCH = 50
 """What a worker works on at once. A library worker has up to three times as many in hand."""
+FULL_SPEED = 400
+"""Entries a second: less than a group is sent, and over twice what a throttling dependency accepts."""
 
 
 class Limit(NamedTuple):
     seconds: float
-    """Until the victim's entries are taken back, or after an outage until work goes on."""
+    """Until the victim's entries are taken back, or a broken pod is deleted. After an outage of Redis, until
+    work goes on, and after a fault of the dependency, until it does so at full speed."""
     duplicates: int
     """For each time that it strikes."""
 
@@ -26,6 +29,7 @@ LIMITS: dict[str, Limit] = {
     Fault.WORKER_KILLED: _EXIT,
     Fault.WORKER_OUT_OF_MEMORY: _EXIT,
     Fault.POD_DELETED: _EXIT,
+    Fault.WORKER_TERMINATED: _EXIT,
     POISONED: _EXIT,
     STOPPED: _EXIT,
     Fault.WORKER_FROZEN: _SILENCE,
@@ -33,6 +37,11 @@ LIMITS: dict[str, Limit] = {
     Fault.GHOST: Limit(30, 0),
     # Its process works on without a pod, and loses one batch after another.
     Fault.POD_FORCE_DELETED: Limit(30, 20 * BATCH),
+    # Nothing that fails has been done, so these four explain no duplicate.
+    FAILED: Limit(_EXIT.seconds, 0),
+    Fault.DEPENDENCY_DOWN: Limit(20, 0),
+    Fault.THROTTLING: Limit(30, 0),
+    Fault.WORKER_BROKEN: Limit(60, 0),
     # A standby waits out the Lease of 15 s.
     Fault.OPERATOR_KILLED: Limit(25, 0),
     Fault.API_SERVER_STOPPED: Limit(25, 0),

@@ -1,6 +1,7 @@
 """What a run is made of, and when each fault strikes. All of it follows from the seed."""
 
 import random
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,6 +11,10 @@ class Fault(StrEnum):
     WORKER_KILLED = "worker killed"
     WORKER_FROZEN = "worker frozen"
     WORKER_OUT_OF_MEMORY = "worker out of memory"
+    WORKER_TERMINATED = "worker sent SIGTERM"
+    WORKER_BROKEN = "worker broken"
+    DEPENDENCY_DOWN = "dependency down"
+    THROTTLING = "dependency throttles"
     POD_DELETED = "pod deleted"
     POD_FORCE_DELETED = "pod force-deleted"
     ROLLOUT = "rollout"
@@ -26,7 +31,8 @@ class Fault(StrEnum):
 
 # What else an entry's repeat, or a worker's end, is put down to.
 POISONED = "worker crashed by poison"
-STOPPED = "worker stopped by a rollout or rescale"
+FAILED = "worker crashed by an outage or its broken pod"
+STOPPED = "worker stopped by a rollout, rescale or replacement"
 UNEXPLAINED = "no fault"
 
 
@@ -34,11 +40,16 @@ class Fate(StrEnum):
     """What an entry does to its worker, if anything."""
 
     CRASH = "crash"
+    EXIT = "exit"
+    """With 0, as if all were well."""
     FAIL = "fail"
     FAIL_ONCE = "fail-once"
+    POSTPONE = "postpone"
+    """More often than it has attempts."""
 
 
-POISON = (Fate.CRASH, Fate.FAIL)
+FATAL = (Fate.CRASH, Fate.EXIT)
+POISON = (*FATAL, Fate.FAIL)
 CUT_NODE = "node2"
 GROUPS = ("library", "claiming", "plain")
 REDIS_FAULTS = (
@@ -70,6 +81,10 @@ PROFILES = {
             Fault.WORKER_KILLED: 60,
             Fault.WORKER_FROZEN: 20,
             Fault.WORKER_OUT_OF_MEMORY: 20,
+            Fault.WORKER_TERMINATED: 9,
+            Fault.WORKER_BROKEN: 6,
+            Fault.DEPENDENCY_DOWN: 6,
+            Fault.THROTTLING: 3,
             Fault.POD_DELETED: 20,
             Fault.POD_FORCE_DELETED: 12,
             Fault.ROLLOUT: 9,
@@ -90,7 +105,9 @@ PROFILES = {
     "short": Profile(
         entries=60_000,
         seconds=45,
-        faults=dict.fromkeys(Fault, 1) | {Fault.WORKER_KILLED: 9, Fault.POD_DELETED: 3, Fault.RESCALE: 3},
+        faults=dict.fromkeys(Fault, 1)
+        | dict.fromkeys((Fault.POD_DELETED, Fault.RESCALE, Fault.DEPENDENCY_DOWN, Fault.WORKER_BROKEN), 3)
+        | {Fault.WORKER_KILLED: 9},
         crashing_entries=1,
         workers=3,
         node_cut_for=20,
@@ -119,7 +136,7 @@ class Step:
 def schedule(profile: Profile, seed: int) -> list[Step]:
     chance, steps = random.Random(seed), []
     for fault, count in profile.faults.items():
-        groups = GROUPS[1:] if profile.soak and fault not in (*REDIS_FAULTS, Fault.GHOST) else GROUPS
+        groups = _groups(profile, fault)
         latest = profile.seconds - (profile.node_cut_for if fault is Fault.NODE_CUT_OFF else 0)
         first = chance.randrange(len(groups))
         for turn in range(count):
@@ -128,11 +145,18 @@ def schedule(profile: Profile, seed: int) -> list[Step]:
     return sorted(steps)
 
 
+def _groups(profile: Profile, fault: Fault) -> tuple[str, ...]:
+    if fault is Fault.THROTTLING:
+        return GROUPS[:1]  # The others have no way to report it.
+    return GROUPS[1:] if profile.soak and fault not in (*REDIS_FAULTS, Fault.GHOST) else GROUPS
+
+
 def fates(profile: Profile, seed: int, group: str) -> dict[int, Fate]:
     """By an entry's position in its group's traffic. Only the library's handlers can report a failure."""
     chance, share = random.Random(f"{seed} {group}"), profile.entries // len(GROUPS)
-    counts = {Fate.CRASH: profile.crashing_entries}
+    counts = dict(Counter(chance.choices(FATAL, k=profile.crashing_entries)))
     if group == "library":
-        counts = {Fate.FAIL_ONCE: share // 200, Fate.FAIL: share // 5000} | ({} if profile.soak else counts)
+        reported = {Fate.FAIL_ONCE: share // 200, Fate.POSTPONE: share // 1000, Fate.FAIL: share // 5000}
+        counts = reported | ({} if profile.soak else counts)
     # Poison comes early enough to meet the faults on its way to the dead-letter stream.
     return {n: fate for fate, count in counts.items() for n in chance.sample(range(share * 2 // 3), count)}

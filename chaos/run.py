@@ -15,7 +15,7 @@ from chaos.audit import Audit, audit
 from chaos.evidence import Evidence
 from chaos.faults import Faults
 from chaos.history import History
-from chaos.plan import GROUPS, Fault, Profile, schedule
+from chaos.plan import FAILED, GROUPS, Fault, Profile, schedule
 from chaos.processes import OPERATOR, PodProcess, Processes
 from chaos.stage import Stage
 from chaos.traffic import Traffic
@@ -36,6 +36,7 @@ class Run:
         self._history = History()
         self._traffic = Traffic(stage, self._history)
         self._processes = Processes(stage, self._on_end)
+        self._faults = Faults(stage, profile, self._history, self._traffic, self._processes)
         self._evidence = Evidence(stage)
         self._started = time.time()
 
@@ -45,12 +46,12 @@ class Run:
             await until(partial(self._is_at_work, group))
         steps = schedule(self._profile, self._seed)
         if not recovery:
-            steps = [step for step in steps if step.fault is not Fault.OPERATOR_KILLED]
+            # These two wait for the operator to act.
+            steps = [step for step in steps if step.fault not in (Fault.OPERATOR_KILLED, Fault.WORKER_BROKEN)]
             for group in GROUPS:
                 await self._stage.api.patch(
                     RESOURCES.path(self._stage.namespace, group), {"spec": {"suspend": True}}
                 )
-        faults = Faults(self._stage, self._profile, self._history, self._traffic, self._processes)
         try:
             async with asyncio.TaskGroup() as background:
                 watching = background.create_task(self._processes.watch(5 if self._profile.soak else 1))
@@ -62,7 +63,7 @@ class Run:
                     for group in GROUPS:
                         tasks.create_task(self._traffic.produce(group, self._profile, self._seed))
                     for step in steps:
-                        tasks.create_task(faults.strike(step))
+                        tasks.create_task(self._faults.strike(step))
                 pending, ghosts = await self._drain()
                 await end(watching, following, *timing)
             await self._traffic.time_recoveries()
@@ -81,7 +82,8 @@ class Run:
         if deletion := self._history.force_deleted.get(process.pod_uid):
             self._history.force_deleted[process.pod_uid] = dataclasses.replace(deletion, ended=time.time())
         if process.role != OPERATOR:
-            await self._traffic.note_orphans(process.doomed_by, process.role, process.pod, process.node)
+            cause = process.doomed_by or (FAILED if self._faults.would_crash(process) else None)
+            await self._traffic.note_orphans(cause, process.role, process.pod, process.node)
         # A kubelet looks at a crashed container again only after ten seconds or so, unless its pod changes.
         await asyncio.sleep(3)
         namespace = self._stage.operator_namespace if process.role == OPERATOR else self._stage.namespace

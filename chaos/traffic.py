@@ -7,13 +7,15 @@ import asyncio
 import contextlib
 import math
 import time
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
 
 from redis.asyncio import Redis
 from redis.exceptions import RedisError
 
 from chaos.history import Batch, History, Orphans, Remains
-from chaos.plan import GROUPS, POISONED, STOPPED, Fate, Profile, fates
+from chaos.plan import FATAL, GROUPS, POISONED, STOPPED, Profile, fates
 from chaos.stage import Stage, stream_of
 from dev.redis_server import RedisServer
 from streamherd.streams.keys import default_dead_letter_stream
@@ -86,6 +88,9 @@ class Traffic:
                 self._history.fates.update(marked)
                 confirmed += count * await self._send(group, numbers, _ADD, marked)
 
+    async def add(self, group: str, count: int) -> None:
+        await self._send(group, self._numbers(count), _ADD, {})
+
     async def plant(self, group: str, consumer: str, count: int) -> bool:
         """Leave entries pending under a name that no process has."""
         return await self._send(
@@ -111,7 +116,7 @@ class Traffic:
         with contextlib.suppress(RedisError):  # With Redis down too, this recovery goes untimed.
             held = await self.call(group, "EVAL", _HELD, 1, stream_of(group), group, consumer)
             numbers = frozenset(map(int, held))
-            poisoned = any(self._history.fates.get(n) is Fate.CRASH for n in numbers)
+            poisoned = any(self._history.fates.get(n) in FATAL for n in numbers)
             cause = cause or (POISONED if poisoned else STOPPED)
             self._history.orphans.append(Orphans(cause, group, consumer, at, numbers, node))
 
@@ -133,6 +138,17 @@ class Traffic:
         (position,) = await self.call(group, "XINFO GROUPS", stream_of(group))
         after = b"(" + position["last-delivered-id"]
         return bool(await self.call(group, "XRANGE", stream_of(group), after, "+", "COUNT", 1))
+
+    @contextlib.asynccontextmanager
+    async def trouble(self, group: str, name: str) -> AsyncIterator[Callable[[], Awaitable[bool]]]:
+        """Put a trouble where workers/dependency.py finds it. What it yields asks if a worker has met it."""
+        ledger: Any = self._ledger
+        token = uuid.uuid4().hex
+        await ledger.hset(f"troubles:{group}", name, token)
+        try:
+            yield lambda: ledger.sismember("met", token)
+        finally:
+            await ledger.hdel(f"troubles:{group}", name)
 
     async def read_ledger(self) -> None:
         ledger: Any = self._ledger

@@ -1,6 +1,8 @@
 """A hand-written worker on redis-py's defaults. It reads only `>`, or with `claiming` also runs XAUTOCLAIM.
 
-After an error it forgets what it had read, and on SIGTERM it leaves in mid-batch.
+After an error of Redis it forgets what it had read, and on SIGTERM it leaves in mid-batch. When its
+dependency is down the claiming one goes on without acknowledging, and the other crashes. In a broken pod both
+crash.
 """
 
 import os
@@ -8,6 +10,7 @@ import signal
 import sys
 import time
 
+import dependency
 import ledger
 import redis
 
@@ -19,6 +22,7 @@ CLAIM_AFTER_MS = 86_400_000
 
 def process(client, entries):
     if entries:
+        dependency.call()
         time.sleep(ledger.WORK_SECONDS)
         for _, fields in entries:
             ledger.crash_if_poison(fields)
@@ -41,4 +45,8 @@ while True:
             work(cluster)
     except (redis.RedisError, redis.exceptions.RedisClusterException) as error:
         print(repr(error), flush=True)
+        time.sleep(0.5)
+    except ConnectionError:
+        if sys.argv[1] != "claiming":
+            raise
         time.sleep(0.5)

@@ -8,7 +8,7 @@ import pytest
 from chaos.audit import audit
 from chaos.history import Batch, History, Orphans, Remains, Strike
 from chaos.limits import LIMITS
-from chaos.plan import PROFILES, UNEXPLAINED, Fate, Fault, schedule
+from chaos.plan import FAILED, GROUPS, PROFILES, UNEXPLAINED, Fate, Fault, schedule
 from chaos.report import report
 from chaos.sabotage import SABOTAGES, operator_image
 from dev.shell import ROOT
@@ -160,3 +160,52 @@ def test_a_seed_gives_one_plan_with_every_kind_of_fault():
     assert steps == schedule(PROFILES["full"], 1) != schedule(PROFILES["full"], 2)
     assert len(steps) >= 200
     assert {step.fault for step in steps} == set(Fault)
+
+
+def test_the_short_run_has_every_kind_of_fault_and_throttles_only_those_who_can_say_so():
+    steps = schedule(PROFILES["short"], 1)
+    assert {step.fault for step in steps} == set(Fault)
+    assert {step.group for step in steps if step.fault is Fault.DEPENDENCY_DOWN} == set(GROUPS)
+    assert {step.group for step in steps if step.fault is Fault.THROTTLING} == {"library"}
+
+
+@pytest.mark.parametrize("fault", [Fault.DEPENDENCY_DOWN, Fault.THROTTLING])
+@pytest.mark.parametrize(("crawls_for", "passes"), [(5, True), (40, False)])
+def test_after_a_fault_of_the_dependency_work_must_come_back_to_full_speed(
+    history, remains, fault, crawls_for, passes
+):
+    times = [310 + n / 100 for n in range(crawls_for * 100)]
+    times += [310 + crawls_for + n / 1000 for n in range(2000)] + [500]
+    numbers = range(5, 5 + len(times))
+    history.batches.append(Batch("plain", numbers, 300, True))
+    history.done |= zip(numbers, times, strict=True)
+    history.troubles.append(Strike(fault, "plain", 300, 310))
+    assert (audit(history, remains).failures == []) == passes
+
+
+@pytest.mark.parametrize(
+    ("other", "passes"),
+    [
+        ([], False),
+        ([Strike(Fault.DEPENDENCY_DOWN, "plain", 310, 325)], True),
+        ([Strike(Fault.DEPENDENCY_DOWN, "library", 310, 325)], False),
+    ],
+)
+def test_a_broken_pod_must_be_replaced_in_the_time_in_which_its_peers_can_succeed(
+    history, remains, other, passes
+):
+    broken = Strike(Fault.WORKER_BROKEN, "plain", 300, 305 + LIMITS[Fault.WORKER_BROKEN].seconds)
+    history.troubles += [broken, *other]
+    assert any(Fault.WORKER_BROKEN in failure for failure in audit(history, remains).failures) != passes
+
+
+def test_an_outage_of_the_dependency_excuses_no_dead_letter_duplicate_or_slow_release(history, remains):
+    history.troubles.append(Strike(Fault.DEPENDENCY_DOWN, "plain", 100, 106))
+    killed(history, 1, FAILED)
+    history.repeats[0].append(107)
+    assert audit(history, remains).duplicates == {UNEXPLAINED: 1}
+    killed(history, 15)
+    remains.dead_lettered[1] = "HandlerError"
+    dead_letter, slow = audit(history, remains).failures
+    assert "without being poison" in dead_letter
+    assert Fault.WORKER_KILLED in slow
