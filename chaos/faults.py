@@ -170,20 +170,22 @@ class Faults:
         self, step: Step, name: str, is_over: Callable[[float], Awaitable[bool]], node: str = ""
     ) -> None:
         """Keep it up until `is_over`, which is given the seconds since a worker first met it."""
-        deadline, began = time.time() + PATIENCE, None
+        ordered, met = time.time(), None
         self._troubles.add((step.group, name))
         try:
             async with self._traffic.trouble(step.group, name) as is_met:
-                while time.time() < deadline and not await is_over(time.time() - began if began else 0):
+                while time.time() < ordered + PATIENCE and not await is_over(time.time() - met if met else 0):
                     # Nothing fails or succeeds without entries, and the producer may have finished.
                     await self._traffic.add(step.group, 20)
                     await asyncio.sleep(0.25)
-                    if not began and await is_met():
-                        began = time.time()
+                    if not met and await is_met():
+                        met = time.time()
         finally:
             self._troubles.discard((step.group, name))
-        if not began:
+        if not met:
             raise NotNow("no worker met it")
+        # Nobody can know of a broken pod before it has failed.
+        began = met if step.fault is Fault.WORKER_BROKEN else ordered
         self._history.troubles.append(Strike(step.fault, step.group, began, time.time(), node))
 
     async def _trouble_dependency(self, step: Step, chance: random.Random) -> None:

@@ -48,7 +48,7 @@ class History:
     outages: list[Strike] = field(default_factory=list)
     """Of Redis: one for each group on the shard that was hit."""
     troubles: list[Strike] = field(default_factory=list)
-    """Of the application: from when a worker first met one, until it was lifted or the broken pod deleted."""
+    """Of the application. A broken worker's lasts from its first failure until its pod is deleted."""
     force_deleted: dict[str, Strike] = field(default_factory=dict)
     """By the pod's uid. Each ends with the pod's last process, which works on until the kubelet hears."""
     leaderless: list[float] = field(default_factory=list)

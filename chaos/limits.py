@@ -40,8 +40,10 @@ LIMITS: dict[str, Limit] = {
     # Nothing that fails has been done, so these four explain no duplicate.
     FAILED: Limit(_EXIT.seconds, 0),
     Fault.DEPENDENCY_DOWN: Limit(20, 0),
-    Fault.THROTTLING: Limit(30, 0),
-    Fault.WORKER_BROKEN: Limit(60, 0),
+    # The rate that was accepted is kept for 60 waits of 0.1 s, and has doubled five times after 11 s.
+    Fault.THROTTLING: Limit(20, 0),
+    # A pod is replaced after failing for 10 s, but not within a minute of its name's last replacement.
+    Fault.WORKER_BROKEN: Limit(70, 0),
     # A standby waits out the Lease of 15 s.
     Fault.OPERATOR_KILLED: Limit(25, 0),
     Fault.API_SERVER_STOPPED: Limit(25, 0),

@@ -18,7 +18,7 @@ recording = asyncio.Lock()
 async def handle(message: Message) -> None:
     dependency.call()
     if dependency.throttles():
-        raise Throttled("500ms")
+        raise Throttled("100ms")
     await asyncio.sleep(ledger.WORK_SECONDS)
     ledger.crash_if_poison(message.fields)
     fate = message.fields[b"fate"]
