@@ -17,8 +17,8 @@ def workers_that(lab, habit, **spec):
 
 
 @pytest.mark.long
-async def test_a_worker_that_exits_with_0_is_not_crashing_and_keeps_its_throughput(lab):
-    group = await workers_that(lab, "recycles").start()
+async def test_a_worker_that_exits_with_0_is_not_crashing_keeps_its_throughput_and_grows(lab):
+    group = await workers_that(lab, "recycles", autoscaling={"minReplicas": 1, "maxReplicas": 1}).start()
     await group.send(60, work_ms=10)
     reasons = set()
 
@@ -34,6 +34,15 @@ async def test_a_worker_that_exits_with_0_is_not_crashing_and_keeps_its_throughp
     assert {(event["type"], "exited with code 0" in event["message"]) for event in replaced} == {
         ("Normal", True)
     }
+
+    group.spec["autoscaling"]["maxReplicas"] = 3
+    group.apply()
+    await group.send(2000, work_ms=50)
+
+    async def grown():
+        return len(await group.pods()) == 3
+
+    await until(grown)
 
 
 @pytest.mark.parametrize(("habit", "timeout"), [("derived", "Never"), ("random", "50s")])
