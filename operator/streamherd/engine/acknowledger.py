@@ -145,6 +145,7 @@ class Acknowledger:
         stream.held.difference_update(entry_id for entry_id, _ in failures)
         if settled.health:
             stream.hear(settled.health)
+            self._queue.changed.set()
         if stream.breaker.is_open and not was_open:
             self._queue.withdraw_waiting()
             self.prefetch.reset()

@@ -1,5 +1,6 @@
 """When a failing worker tries another entry of a stream, and how far ahead. Pure arithmetic."""
 
+import math
 import random
 
 from streamherd.streams.health import Health
@@ -22,7 +23,7 @@ class Breaker:
         self.health = Health()
         self.released_cursor = b"0-0"
         """The last released entry that was probed."""
-        self._probes, self._probed_at, self._chance = 0, 0.0, 1.0
+        self._probes, self._probed_at, self._chance = 0, -math.inf, 1.0
 
     @property
     def is_open(self) -> bool:
@@ -32,6 +33,10 @@ class Breaker:
     def crashed_lately(self) -> bool:
         calm = self.health.successes_since_crash
         return calm is not None and calm < _CAREFUL_FOR_SUCCESSES
+
+    def prefers_new(self, now: float) -> bool:
+        """What it passed over may be the bad entries that opened it, and would do so again at once."""
+        return now < self._probed_at + _LATELY
 
     def hear(self, health: Health) -> None:
         if not (health.failing and health.streak):

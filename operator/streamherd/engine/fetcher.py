@@ -85,7 +85,10 @@ class Fetcher:
             await self._read(quiet, self._wanted() if len(self._streams) == 1 else 1, block=not busy)
         if busy and self._room() > 0:
             stream = self._scheduler.next(busy)
-            await (self._take(stream) if stream.has_released else self._read([stream], self._wanted()))
+            if stream.has_released and not (stream.has_backlog and stream.breaker.prefers_new(monotonic())):
+                await self._take(stream)
+            else:
+                await self._read([stream], self._wanted())
         self._problems.succeeded(_ACTIVITY)
 
     async def _until(self, condition: Callable[[], bool]) -> None:

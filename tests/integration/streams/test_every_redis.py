@@ -16,6 +16,7 @@ from streamherd.streams.client.connect import connect
 from streamherd.streams.client.endpoint import Endpoint
 from streamherd.streams.group import Group
 from tests.integration.streams import test_transitions
+from tests.integration.streams.test_blame import *  # noqa: F403
 from tests.integration.streams.test_transitions import *  # noqa: F403
 
 VERSIONS = {

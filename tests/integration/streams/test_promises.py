@@ -1,6 +1,7 @@
-"""Reads, acknowledgements, failures, crashes, releases and trims in any order, on two real streams.
+"""Reads, failures, outages, broken workers, crashes, releases and trims in any order, on two real streams.
 
-The real policy decides and the real scripts act. Nothing is lost, nothing is stolen, and poison is contained.
+The real policy decides and the real scripts act. Nothing is lost or stolen, poison is contained, and no good
+entry is dead-lettered.
 """
 
 import asyncio
@@ -9,14 +10,21 @@ from collections import Counter
 from dataclasses import replace
 
 import pytest
-from hypothesis import Phase, settings
+from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 from redis.asyncio import Redis
 
 from streamherd.api.duration import Duration
 from streamherd.api.spec import Backoff, Recovery, Retry
-from streamherd.policy.blame import HANDED_BACK, Cause, Failure
+from streamherd.policy.blame import Cause, Failure, Release
 from streamherd.policy.pods import Pod, WorkerState
 from streamherd.policy.recovery import Situation, plan_recovery
 from streamherd.streams.group import Group, Rules
@@ -24,26 +32,35 @@ from streamherd.streams.group import Group, Rules
 NAMES, STREAMS = ["w-0", "w-1"], [b"jobs", b"bulk"]
 DEAD_LETTERS = b"dead"
 workers, streams = st.sampled_from(NAMES), st.sampled_from(STREAMS)
-BUDGET = settings(derandomize=True, deadline=None, max_examples=60, stateful_step_count=50, database=None)
+BUDGET = settings(
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    stateful_step_count=50,
+    database=None,
+    phases=["generate"],
+)
 
 
-class GoodEntryDeadLettered(AssertionError):
-    pass
+# With fewer failing entries than this and no others, the entries are to blame.
+MANY = 5
 
 
 class Workers(RuleBasedStateMachine):
-    """With `isolating` they treat a suspect as the library does. Others read on, and get copies."""
+    """With `library` they report each outcome. Others leave a failed entry pending, and get copies."""
 
-    def __init__(self, url, *, isolating, judge_dead_letters):
+    def __init__(self, url, *, library):
         super().__init__()
-        self.isolating, self.judge_dead_letters = isolating, judge_dead_letters
+        self.library = library
         self.runner = asyncio.Runner()
         self.run = self.runner.run
         self.redis = Redis.from_url(url, protocol=2)
         self.run(self.redis.flushall())
         self.kinds = {}
         self.done, self.trimmed = set(), set()
-        self.failures, self.crashes_while_out = Counter(), Counter()
+        self.failures, self.crashes, self.kills = Counter(), Counter(), Counter()
+        self.outage, self.broken = False, None
+        self.unacknowledged = {name: {} for name in NAMES}
         self.hands = {name: {} for name in NAMES}
         """What each living process holds: (stream, entry id) to the number of the job."""
         self.pods = {
@@ -64,10 +81,11 @@ class Workers(RuleBasedStateMachine):
         self.max_attempts = max_attempts
         rules = Rules(Retry(max_attempts=max_attempts, backoff=Backoff(initial=Duration("0s"))))
         self.groups = {
-            stream: Group(self.redis, stream, b"workers", DEAD_LETTERS, rules) for stream in STREAMS
+            stream: Group(self.redis, stream, b"workers", DEAD_LETTERS, rules, STREAMS) for stream in STREAMS
         }
         for group in self.groups.values():
             self.run(group.ensure())
+            self.run(group.scan())
         self.add(b"jobs", ["good", "poison", "good"])
         self.add(b"bulk", ["good"])
 
@@ -82,52 +100,118 @@ class Workers(RuleBasedStateMachine):
 
     @rule(worker=workers, stream=streams, count=st.integers(1, 5))
     def read(self, worker, stream, count):
-        if not (self.isolating and self.suspects_with(worker)):
-            for _, batch in self.run(self.redis.xreadgroup("workers", worker, {stream: ">"}, count=count)):
-                self.hands[worker] |= {(stream, entry): int(fields[b"job"]) for entry, fields in batch}
+        for _, batch in self.run(self.redis.xreadgroup("workers", worker, {stream: ">"}, count=count)):
+            self.hands[worker] |= {(stream, entry): int(fields[b"job"]) for entry, fields in batch}
 
     @rule(worker=workers, stream=streams, count=st.integers(1, 5))
     def claim(self, worker, stream, count):
-        if self.isolating and self.suspects_with(worker):
-            return
         taken = self.run(self.groups[stream].take(worker.encode(), count))
         self.hands[worker] |= {(stream, each.entry_id): int(each.fields[1]) for each in taken}
-        for each in taken:
-            last_attempt = each.suspect and each.attempt >= self.max_attempts
-            if self.isolating and last_attempt and len(self.hands[worker]) > 1:
-                self.give_up(worker, (stream, each.entry_id), HANDED_BACK)
 
     @rule(worker=workers, newest_first=st.booleans())
     def handle(self, worker, newest_first):
         if not self.hands[worker]:
             return
         held = (max if newest_first else min)(self.hands[worker], key=self.hands[worker].get)
-        job = self.hands[worker][held]
-        if self.kinds[job] == "poison":
+        (stream, entry), job = held, self.hands[worker][held]
+        kind = "failing" if self.outage or worker == self.broken else self.kinds[job]
+        if kind == "poison":
             self.end(worker, crashed=True)
-        elif self.kinds[job] == "good":
-            self.run(self.redis.xack(held[0], "workers", held[1]))
-            self.done.add(self.hands[worker].pop(held))
+            return
+        del self.hands[worker][held]
+        if kind == "good":
+            self.run(self.redis.xack(stream, "workers", entry))
+            self.done.add(job)
         else:
             self.failures[job] += 1
-            self.give_up(worker, held, Failure(Cause.HANDLER_ERROR))
+        if self.library:
+            failures = [] if kind == "good" else [(entry, Failure(Cause.HANDLER_ERROR))]
+            self.run(self.groups[stream].give_up(worker.encode(), failures, succeeded=int(kind == "good")))
+        elif kind != "good":
+            self.unacknowledged[worker][held] = job
 
-    @rule(order=st.permutations(STREAMS), count=st.integers(1, 5), rounds=st.integers(1, 6))
-    def work(self, order, count, rounds):
+    def finish(self, worker):
+        while self.hands[worker]:
+            self.handle(worker, newest_first=False)
+
+    @rule(worker=workers)
+    def time_out(self, worker):
+        """ackTimeout passes for what a worker has left unacknowledged."""
+        self.finish(worker)
+        if self.unacknowledged[worker]:
+            self.release(whole=True)
+            self.unacknowledged[worker] = {}
+            for group in self.groups.values():
+                order = Release.up_to(self.run(group.observe()).now, worker.encode(), Cause.ACK_TIMEOUT)
+                self.run(group.release_all(order))
+
+    @rule(order=st.permutations(STREAMS), count=st.integers(1, 5), rounds=st.integers(1, 6), worker=workers)
+    def work(self, order, count, rounds, worker):
         """Single steps alone would seldom get an entry as far as its last attempt."""
         for _ in range(rounds):
             self.release(whole=True)
             for stream in order:
                 self.look_after(stream, "advance")
-                self.read("w-0", stream, count)
-                self.claim("w-0", stream, count)
-            self.handle("w-0", newest_first=False)
+                self.read(worker, stream, count)
+                self.claim(worker, stream, count)
+            self.time_out(worker)
+
+    def fail_many(self, worker):
+        """Enough new entries come, and fail, for their number to show that the fault is not theirs."""
+        for stream in STREAMS:
+            self.add(stream, ["good"] * MANY)
+            self.read(worker, stream, 1000)
+        self.time_out(worker)
+
+    def see_successes(self):
+        for stream in STREAMS:
+            self.look_after(stream, "scan")
+        time.sleep(0.002)
+
+    @precondition(lambda self: not self.outage)
+    @rule(worker=workers, rounds_first=st.integers(0, 6))
+    def begin_outage(self, worker, rounds_first):
+        """Before the outage shows, what a worker holds may fail again and again."""
+        for name in NAMES:
+            self.time_out(name)
+        self.mend_worker()
+        self.see_successes()
+        self.outage = True
+        for stream in STREAMS:
+            self.read(worker, stream, 2)
+            self.add(stream, ["good"])
+        for _ in range(rounds_first):
+            self.time_out(worker)
+            for stream in STREAMS:
+                self.look_after(stream, "advance")
+                self.claim(worker, stream, 5)
+        self.fail_many(worker)
+
+    @rule()
+    def end_outage(self):
+        for name in NAMES if self.outage else ():
+            self.time_out(name)
+        self.outage = False
+
+    @precondition(lambda self: self.library and not self.broken)
+    @rule(worker=workers)
+    def break_worker(self, worker):
+        self.broken = worker
+        self.fail_many(worker)
+
+    @rule()
+    def mend_worker(self):
+        self.broken = None
 
     @rule(worker=workers, killed=st.booleans())
     def stop(self, worker, killed):
-        """A rollout or a kill, but no kill in a good suspect's turn: nothing tells that from its crash."""
-        if not killed or all(self.kinds[job] != "good" for job in self.suspects_with(worker)):
-            self.end(worker, crashed=killed)
+        """A rollout or a kill. An entry that is killed at each of its attempts is poison to any observer."""
+        held = [*self.hands[worker].values(), *self.unacknowledged[worker].values()]
+        limit = max(self.max_attempts, 2)
+        if killed and any(0 < self.kills[job] >= limit - 1 - self.failures[job] for job in held):
+            return
+        self.kills.update(held if killed else ())
+        self.end(worker, crashed=killed)
 
     def end(self, worker, crashed):
         """The next process starts at once, before the operator has looked."""
@@ -138,8 +222,8 @@ class Workers(RuleBasedStateMachine):
             # Of two ends between two looks Kubernetes shows only the last, which would blur the blame.
             self.release(whole=True)
         if crashed:
-            self.crashes_while_out.update(self.suspects_with(worker))
-        self.hands[worker] = {}
+            self.crashes.update([*self.hands[worker].values(), *self.unacknowledged[worker].values()])
+        self.hands[worker], self.unacknowledged[worker] = {}, {}
         time.sleep(0.002)
         now = time.time()
         time.sleep(0.003)
@@ -174,7 +258,10 @@ class Workers(RuleBasedStateMachine):
 
     @rule(stream=streams, step=st.sampled_from(["advance", "scan", "requeue", "dead_letter"]))
     def look_after(self, stream, step):
-        if not (self.isolating and step == "requeue"):
+        due = self.groups[stream].keys.key(b"due")
+        if step == "advance" and (waiting := self.run(self.redis.zrange(due, 0, -1))):
+            self.run(self.redis.zadd(due, dict.fromkeys(waiting, 0)))
+        if not (self.library and step == "requeue"):
             self.run(getattr(self.groups[stream], step)())
 
     @rule(worker=workers)
@@ -187,17 +274,6 @@ class Workers(RuleBasedStateMachine):
         before = self.in_streams()
         self.run(self.redis.xtrim(stream, keep, approximate=False))
         self.trimmed |= {before[gone] for gone in before.keys() - self.in_streams().keys()}
-
-    def give_up(self, worker, held, failure):
-        del self.hands[worker][held]
-        self.run(self.groups[held[0]].give_up(worker.encode(), [(held[1], failure)]))
-
-    def suspects_with(self, worker):
-        out = {
-            (stream, self.run(self.redis.hget(group.keys.key(b"state"), "suspect")))
-            for stream, group in self.groups.items()
-        }
-        return [job for held, job in self.hands[worker].items() if held in out]
 
     def in_streams(self):
         return {
@@ -233,16 +309,10 @@ class Workers(RuleBasedStateMachine):
         assert all(pending.get(held) == worker for worker, hand in self.hands.items() for held in hand)
 
     @invariant()
-    def poison_is_contained(self):
-        # A crash in company convicts only the third time.
-        most = self.max_attempts if self.isolating else max(self.max_attempts, 3)
-        assert all(count <= most for count in (self.failures + self.crashes_while_out).values())
-        assert all(self.failures[job] or self.crashes_while_out[job] for job in self.dead())
-
-    @invariant()
-    def no_good_entry_is_dead_lettered(self):
-        if self.judge_dead_letters and (good := [job for job in self.dead() if self.kinds[job] == "good"]):
-            raise GoodEntryDeadLettered(good)
+    def only_the_guilty_are_dead_lettered_and_after_all_their_attempts(self):
+        for job in self.dead():
+            assert self.kinds[job] != "good"
+            assert self.failures[job] + self.crashes[job] >= self.max_attempts
 
     def teardown(self):
         try:
@@ -253,44 +323,33 @@ class Workers(RuleBasedStateMachine):
             self.runner.close()
 
     def everything_ends_done_or_dead(self):
-        for _ in range(40 * len(self.kinds)):
+        self.end_outage()
+        self.mend_worker()
+        for _ in range(10 * len(self.kinds)):
             self.release(whole=True)
-            for stream in STREAMS:
+            for stream, group in self.groups.items():
                 for step in ("advance", "scan", "dead_letter"):
                     self.look_after(stream, step)
+                snapshot = self.run(group.observe())
+                failing = [
+                    each.failing_since for each in (snapshot.outcomes, *snapshot.worker_outcomes.values())
+                ]
                 for worker in NAMES:
-                    for fetch in (self.claim, self.read):
-                        if not any(self.hands.values()):
-                            fetch(worker, stream, 1)
-                    self.handle(worker, newest_first=False)
+                    if any(failing) and snapshot.pending and not snapshot.counted:
+                        # Many bad entries look like an outage, until good ones come.
+                        self.add(stream, ["good"])
+                    for fetch in (self.read, self.claim):
+                        fetch(worker, stream, 2)
+                        self.time_out(worker)
             if all(self.run(group.observe()).is_idle for group in self.groups.values()):
                 break
         assert self.pending() == {}
         self.nothing_is_lost()
-        self.poison_is_contained()
-        self.no_good_entry_is_dead_lettered()
+        self.only_the_guilty_are_dead_lettered_and_after_all_their_attempts()
         assert self.kinds.keys() - self.trimmed <= {*self.done, *self.dead()}
+        assert all(self.run(group.observe()).is_idle for group in self.groups.values())
 
 
-def test_workers_that_isolate_suspects_lose_nothing_and_no_good_entry_is_dead_lettered(redis_url):
-    run_state_machine_as_test(
-        lambda: Workers(redis_url, isolating=True, judge_dead_letters=True), settings=BUDGET
-    )
-
-
-def test_workers_that_read_on_lose_nothing_and_poison_is_contained(redis_url):
-    run_state_machine_as_test(
-        lambda: Workers(redis_url, isolating=False, judge_dead_letters=False), settings=BUDGET
-    )
-
-
-@pytest.mark.xfail(
-    strict=True,
-    raises=GoodEntryDeadLettered,
-    reason="A suspect counts as alone on its own stream, whatever its worker holds of another.",
-)
-def test_workers_that_read_on_have_no_good_entry_dead_lettered(redis_url):
-    unshrunk = settings(BUDGET, phases=[Phase.generate])
-    run_state_machine_as_test(
-        lambda: Workers(redis_url, isolating=False, judge_dead_letters=True), settings=unshrunk
-    )
+@pytest.mark.parametrize("library", [True, False], ids=["library", "plain"])
+def test_nothing_is_lost_or_stolen_and_only_the_guilty_are_dead_lettered(redis_url, library):
+    run_state_machine_as_test(lambda: Workers(redis_url, library=library), settings=BUDGET)

@@ -38,7 +38,7 @@ end
 local moved = 0
 local function fate_when_due(row, note)
   local attempts, failed_at, consumer = attempts_of(row, note), note.failed_at, note.consumer
-  if failed_at and is_excused(consumer) then
+  if failed_at and is_excused(consumer, failed_at) then
     note.reason, note.consumer, note.failed_at = nil, nil, nil
     return WAITING, refunded(row, note), backoff(row[1], 1)
   end

@@ -21,29 +21,31 @@ local function record_acknowledged()
   }
   if last and seen.cursor == last.cursor and seen.kept == last.kept then return end
 
-  local active = {}
+  local active, all_gained = {}, true
   for _, row in ipairs(redis.call('XINFO', 'CONSUMERS', stream, group)) do
-    local name, pending, idle = row[2], row[4], row[6]
+    -- Since Redis 7.2 it is `inactive`, and not `idle`, that counts from the last read which gave something.
+    local name, pending, since_read = row[2], row[4], row[8] or row[6]
     local before = last and last.held[name] or 0
-    if not HOLDING[name] and (pending + before > 0 or last and idle <= now - last.at) then
-      local worker = outcomes_of(worker_field(name))
-      if not worker.reports then
-        seen.held[name] = pending > 0 and pending or nil
-        if pending < before or last and idle <= now - last.at then
-          active[#active + 1] = {name = name, worker = worker, gained = pending - before}
-        end
+    local worked = last and (pending < before or since_read >= 0 and since_read <= now - last.at)
+    local worker = not HOLDING[name] and (worked or pending > 0) and outcomes_of(worker_field(name))
+    if worker and not worker.reports then
+      seen.held[name] = pending > 0 and pending or nil
+      if worked then
+        active[#active + 1] = {name = name, worker = worker, gained = pending - before}
+        all_gained = all_gained and pending > before
       end
     end
   end
   store('seen', seen)
-  local acknowledged = last and #active > 0 and acknowledged_since(last, seen) or 0
+  local acknowledged = #active > 0 and acknowledged_since(last, seen) or 0
   if acknowledged <= 0 then return end
   add_outcomes(WHOLE_GROUP, outcomes_of(WHOLE_GROUP), {succeeded = acknowledged})
 
-  -- Redis does not say whose they were. Not those of a worker whose pending list grew by as much as its share.
+  -- Redis does not say whose they were. A worker whose pending list grew may have finished nothing.
   local credited = {}
   for _, each in ipairs(active) do
-    if #active == 1 or each.gained < acknowledged / #active then credited[#credited + 1] = each end
+    local plausible = all_gained and (#active == 1 or each.gained < acknowledged / #active)
+    if each.gained <= 0 or plausible then credited[#credited + 1] = each end
   end
   for i, each in ipairs(credited) do
     local share = math.floor((acknowledged + i - 1) / #credited)

@@ -19,8 +19,13 @@ local function is_failing(outcomes)
   return outcomes.failing_since ~= nil and now - outcomes.failing_since < max_outage
 end
 
-local function is_excused(consumer)
-  return is_failing(outcomes_of(WHOLE_GROUP)) or is_failing(outcomes_of(worker_field(consumer)))
+-- Whether the consumer's failures cost nothing now, or did at any time `since`.
+local function is_excused(consumer, since)
+  for _, field in ipairs({WHOLE_GROUP, worker_field(consumer)}) do
+    local outcomes = outcomes_of(field)
+    if is_failing(outcomes) or since and (outcomes.excused_at or 0) >= since then return true end
+  end
+  return false
 end
 
 -- `news` has counts of `succeeded`, `failed` and those of them that failed `first` time, and `crashed`.
@@ -31,6 +36,7 @@ local function add_outcomes(field, outcomes, news)
   if succeeded > 0 then outcomes.succeeded_at = now end
   if failed > 0 then outcomes.failed_at = now end
   if news.crashed then outcomes.crashed_at, outcomes.succeeded_by_crash = now, outcomes.succeeded end
+  if is_failing(outcomes) then outcomes.excused_at = now end
   local score = outcomes.score + (news.first or 0) - SUCCESS_OUTWEIGHS * succeeded
   outcomes.score = math.max(0, math.min(score, HIGHEST_SCORE))
   outcomes.failing_since = outcomes.score >= FAILING and (outcomes.failing_since or now) or nil
@@ -44,13 +50,15 @@ local function record_for_worker(consumer, worker, news)
 end
 
 local function record(consumer, news)
-  local worker = outcomes_of(worker_field(consumer))
+  local worker, all = outcomes_of(worker_field(consumer)), outcomes_of(WHOLE_GROUP)
   local was_failing = worker.failing_since
+  -- In an outage no failure is the entry's own, whatever it did before.
+  if all.failing_since then news.first = news.failed end
   worker.reports = worker.reports or news.reported
   record_for_worker(consumer, worker, news)
   -- One broken worker's probes must not look like an outage of all.
   if was_failing then news.first = 0 end
-  add_outcomes(WHOLE_GROUP, outcomes_of(WHOLE_GROUP), news)
+  add_outcomes(WHOLE_GROUP, all, news)
   add_to_total('failed', news.failed or 0)
 end
 
