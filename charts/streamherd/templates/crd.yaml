@@ -552,7 +552,7 @@ spec:
                     - message: must not begin or end with white space, nor hold control characters
                       rule: self == self.trim() && !self.matches('[[:cntrl:]]')
                     description: The dead-letter stream's key. The default is derived from the first stream and the group,
-                      and shown in status.deadLetterStream.
+                      stays when the streams change, and is shown in status.deadLetterStream.
                   retention:
                     properties:
                       trimAboveLength:

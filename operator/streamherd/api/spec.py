@@ -214,8 +214,8 @@ class Retry(Model):
 
 class DeadLetter(Model):
     stream: RedisName | None = None
-    """The dead-letter stream's key. The default is derived from the first stream and the group, and shown in
-    status.deadLetterStream."""
+    """The dead-letter stream's key. The default is derived from the first stream and the group, stays when
+    the streams change, and is shown in status.deadLetterStream."""
     retention: Retention | None = None
     """Trim dead letters. Without it they are kept."""
 

@@ -23,6 +23,7 @@ class Breaker:
         self.health = Health()
         self.released_cursor = b"0-0"
         """The last released entry that was probed."""
+        self.passed_over_from = b"0-0"
         self._probes, self._probed_at, self._chance = 0, -math.inf, 1.0
 
     @property
@@ -34,9 +35,13 @@ class Breaker:
         calm = self.health.successes_since_crash
         return calm is not None and calm < _CAREFUL_FOR_SUCCESSES
 
-    def prefers_new(self, now: float) -> bool:
-        """What it passed over may be the bad entries that opened it, and would do so again at once."""
+    def just_closed(self, now: float) -> bool:
+        """The oldest entries may be the bad ones that opened it, and those near the last probe good."""
         return now < self._probed_at + _LATELY
+
+    @property
+    def last_passed_over(self) -> tuple[bytes, int]:
+        return self.passed_over_from, _LONGEST_REACH
 
     def hear(self, health: Health) -> None:
         if not (health.failing and health.streak):

@@ -85,8 +85,11 @@ class Fetcher:
             await self._read(quiet, self._wanted() if len(self._streams) == 1 else 1, block=not busy)
         if busy and self._room() > 0:
             stream = self._scheduler.next(busy)
-            if stream.has_released and not (stream.has_backlog and stream.breaker.prefers_new(monotonic())):
-                await self._take(stream)
+            just_closed = stream.breaker.just_closed(monotonic())
+            if stream.has_released and not (stream.has_backlog and just_closed):
+                await self._take(
+                    stream, self._wanted(), stream.breaker.last_passed_over if just_closed else None
+                )
             else:
                 await self._read([stream], self._wanted())
         self._problems.succeeded(_ACTIVITY)
@@ -138,13 +141,13 @@ class Fetcher:
         else:
             self._queue.offer(jobs)
 
-    async def _take(self, stream: ConsumedStream, probe: tuple[bytes, int] | None = None) -> list[Taken]:
+    async def _take(self, stream: ConsumedStream, count: int, place: tuple[bytes, int] | None) -> list[Taken]:
+        was_open, count = stream.breaker.is_open, min(count, PAGE)
         async with self._acknowledger.flushed():
-            count = min(self._room() * self._front_end.batch_size, 1 if probe else PAGE)
-            if not count or (stream.breaker.is_open and not probe):
+            if not self._room() or stream.breaker.is_open != was_open:
                 return []
-            taken = await stream.group.take(self._lease.name, count, probe)
-            stream.has_released = len(taken) == count
+            taken = await stream.group.take(self._lease.name, count, place)
+            stream.has_released = len(taken) == count or bool(place and taken)
             # After a lost lease we may be given an entry whose job is still running here.
             taken = [each for each in taken if each.entry_id not in stream.held]
         self._scheduler.served(stream, len(taken))
@@ -156,13 +159,15 @@ class Fetcher:
         """Try one entry: a new one if there is any, since those that have failed may all be bad."""
         breaker = stream.breaker
         reach = breaker.probing(monotonic())
-        if reach:
-            await stream.group.pass_over(reach)
+        if reach and (before := await stream.group.pass_over(reach)):
+            breaker.passed_over_from = before
         await self._read([stream], 1)
         if stream.has_backlog:
             return
-        for taken in await self._take(stream, (breaker.released_cursor, random.randint(0, reach))):
-            breaker.released_cursor = taken.entry_id
+        if random.random() < 0.5:
+            await self._take(stream, 1, breaker.last_passed_over)
+        elif taken := await self._take(stream, 1, (breaker.released_cursor, random.randint(0, reach))):
+            breaker.released_cursor = taken[0].entry_id
 
     async def _check_pending(self) -> None:
         """Hand back what is pending under our name but unknown to us: a reply, or an XACK, was lost."""

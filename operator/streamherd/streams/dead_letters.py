@@ -61,7 +61,7 @@ class DeadLetters:
     def __init__(self, groups: Sequence[Group]) -> None:
         self._first = groups[0]
         self._by_stream = {group.keys.stream: group for group in groups}
-        self._may_be_shared = not self._first.keys.owns_dead_letters
+        self._may_be_shared = not self._first.keys.has_default_dead_letters
 
     async def range(self) -> LetterRange:
         client, key = self._first.client, self._first.keys.dead_letters

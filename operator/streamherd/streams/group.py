@@ -208,9 +208,10 @@ class Group:
         rows = await self.run_script("take", consumer, count, *place or ())
         return [Taken(entry_id, fields, attempt) for entry_id, fields, attempt, _ in rows]
 
-    async def pass_over(self, count: int) -> None:
-        """Release new entries untried, but never the last."""
-        await self.run_script("pass_over", count)
+    async def pass_over(self, count: int) -> bytes | None:
+        """Release new entries untried, but never the last. Returns the id before them, if there were any."""
+        before: bytes | None = await self.run_script("pass_over", count)
+        return before
 
     async def requeue(self) -> Progress:
         """Add released entries to the stream again, if the rules allow a copy."""

@@ -67,6 +67,12 @@ class GroupKeys:
         """Other resources may write to a dead-letter stream that the user named."""
         return self.dead_letters == default_dead_letter_stream(self.stream, self.group)
 
+    @property
+    def has_default_dead_letters(self) -> bool:
+        """Of any stream, since the key stays when the stream that it was named for is moved or removed."""
+        ending = b":%s:dead-letters" % _escaped(self.group)
+        return self.dead_letters.startswith(b"streamherd:{") and self.dead_letters.endswith(ending)
+
     def key(self, purpose: bytes) -> bytes:
         return b"%s%s:%s:%s" % (_PREFIX, _located(self.stream), _escaped(self.group), purpose)
 

@@ -1,5 +1,5 @@
 -- Delivers released entries to a consumer. Returns rows of {id, fields, attempt, 1 if it is the suspect}.
--- To probe with a different entry each time, ARGV[5] is an id to begin after, and ARGV[6] how many to pass over.
+-- They are the oldest, unless ARGV[5] is an id to begin after, and ARGV[6] how many more to pass over if there are any.
 --#include prelude
 --#include holding
 local consumer, count = ARGV[3], math.min(tonumber(ARGV[4]), PAGE)
@@ -7,8 +7,8 @@ even_when_memory_is_full()
 
 local from = '-'
 if ARGV[5] then
-  local ahead = held_by(RELEASED, ARGV[6] + 1, '(' .. ARGV[5])
-  from = #ahead > 0 and ahead[#ahead][1] or from
+  local ahead = held_by(RELEASED, ARGV[6] + count, '(' .. ARGV[5])
+  if #ahead > 0 then from = ahead[math.max(#ahead - count + 1, 1)][1] end
 end
 
 local rows, ids, attempts = held_by(RELEASED, count, from), {}, {}
@@ -32,5 +32,5 @@ if #ids > 0 then
   -- What is left had been trimmed. Redis 6.2 keeps such an entry pending.
   for id in pairs(attempts) do forget_destroyed({id}) end
 end
-if #rows == count and #held_by(RELEASED, 1) > 0 then wake_workers() end
+if #rows > 0 and #held_by(RELEASED, 1) > 0 then wake_workers() end
 return taken
