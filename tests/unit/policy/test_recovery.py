@@ -121,7 +121,7 @@ def test_a_lost_nodes_entries_go_after_a_minute_of_silence(lost):
 def test_an_expired_lease_is_released_unless_redis_has_only_just_come_back():
     leases = {b"w-0": Lease(renewed=NOW - 16, expires=NOW - 1)}
     release = only(plan(Consumer(b"w-0", 3, 16), leases=leases))
-    assert (release.cause.blame, release.alive_after) == (Blame.CRASH, NOW - 16)
+    assert (release.cause.blame, release.alive_after) == (Blame.SILENCE, NOW - 16)
     assert plan(Consumer(b"w-0", 3, 16), leases=leases, in_touch_for=2).releases == []
 
 

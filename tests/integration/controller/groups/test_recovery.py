@@ -24,10 +24,10 @@ def until(holders):
 async def test_a_dead_pods_entries_reach_a_reader_of_new_entries(site, redis, strand, until):
     await site.create(recovery={"redelivery": "Requeue"})
     await site.ready()
-    ids = await strand("jobs-3", 450)
+    await strand("jobs-3", 450)
     await until({})
     ((_, copies),) = await redis.xreadgroup("workers", "test", {"jobs": ">"})
-    assert [fields[b"streamherd-id"] for _, fields in copies] == ids
+    assert [fields for _, fields in copies] == [{b"n": b"%d" % n} for n in range(450)]
     (event,) = await site.event("Released")
     assert event["message"] == "Released 450 entries on jobs: 450 from jobs-3 (its pod is gone)."
     status = await site.status(lambda status: status.totals.requeued == 450)
