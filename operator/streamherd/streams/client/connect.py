@@ -20,6 +20,7 @@ def connect(endpoint: Endpoint, *, max_connections: int = 8, socket_timeout: flo
     """Make a client, with at most `max_connections` to each server, or two more to a Cluster's nodes.
 
     Nothing is dialled until it is used. `socket_timeout` must exceed the longest blocking read.
+    A large command or reply may take longer, for as long as it keeps moving.
     Close the client with `aclose()`.
     """
     if endpoint.tls:

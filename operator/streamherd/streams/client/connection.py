@@ -1,5 +1,6 @@
 """The one kind of connection that every client uses. It overrides only public methods of redis-py."""
 
+import asyncio
 from functools import partial
 from typing import Any
 
@@ -11,6 +12,7 @@ from redis.backoff import NoBackoff
 from streamherd.api.problem import Problem, Reason
 from streamherd.policy.egress import is_ip_address
 from streamherd.streams.client.endpoint import Endpoint
+from streamherd.streams.client.replies import PROGRESS, ReplyParser
 from streamherd.streams.client.tls import NamedContext
 
 CONNECT_TIMEOUT = 3.0
@@ -47,6 +49,9 @@ class _GuardedConnection(Connection):
     """Every socket to a Redis or a Sentinel is opened here. One that escapes the locator or TLS is closed."""
 
     def __init__(self, *, endpoint: Endpoint, **options: Any) -> None:
+        # redis-py's timeout is for a whole command or reply, however large and however slow the network.
+        self.stall_timeout: float | None = options["socket_timeout"]
+        options |= {"socket_timeout": None, "parser_class": ReplyParser}
         super().__init__(**options, redis_connect_func=self._log_in)
         self._endpoint = endpoint
         self._dialling = False
@@ -95,6 +100,19 @@ class _GuardedConnection(Connection):
         if self._endpoint.db:
             await self.send_command("SELECT", self._endpoint.db)
             await self.read_response()
+
+    async def send_packed_command(self, command: Any, check_health: bool = True) -> None:
+        await self.connect_check_health(check_health=False)
+        data = command if isinstance(command, bytes) else b"".join(command)
+        for start in range(0, len(data), PROGRESS):
+            if not self.is_connected:
+                # redis-py would connect again, and Redis would take the rest of a payload for commands.
+                raise exceptions.ConnectionError("The connection was closed during a command.")
+            try:
+                async with asyncio.timeout(self.stall_timeout):
+                    await super().send_packed_command(data[start : start + PROGRESS], check_health=False)
+            except TimeoutError:
+                raise exceptions.TimeoutError("Timeout writing to socket") from None
 
     async def read_response(self, *args: Any, **options: Any) -> Any:
         try:

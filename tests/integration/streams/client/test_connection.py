@@ -60,15 +60,11 @@ def cluster_endpoint(sharded):
 
 async def test_a_command_whose_reply_is_lost_is_not_sent_again(redis, redis_url):
     async with aclosing(connect(Endpoint.from_url(redis_url), socket_timeout=0.2)) as client:
-        slow_add = """
-            redis.call('XADD', KEYS[1], '*', 'n', 1)
-            local function now() local time = redis.call('TIME') return time[1] + time[2] / 1e6 end
-            local started = now()
-            while now() < started + 0.5 do end
-        """
-        await client.ping()
+        silenced = await client.connection_pool.get_connection()
+        await silenced.send_command("CLIENT", "REPLY", "OFF")
+        await client.connection_pool.release(silenced)
         with pytest.raises(REDIS_ERRORS):
-            await client.eval(slow_add, 1, "jobs")
+            await client.xadd("jobs", {"n": 1})
         assert await redis.xlen("jobs") == 1
 
 
