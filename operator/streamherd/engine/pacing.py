@@ -7,7 +7,8 @@ HORIZON = 0.05
 """Seconds of work that may wait in the process: enough to cover a round trip to Redis many times over."""
 PATIENCE = 0.5
 """Seconds after which an entry that has not started is handed back."""
-BYTE_BUDGET = 8 * 1024 * 1024
+BYTE_BUDGET = 4 * 1024 * 1024
+"""For the entries that wait. More makes large ones slower, as it outgrows the processor's cache."""
 
 Stream = TypeVar("Stream", bound=Hashable)
 
