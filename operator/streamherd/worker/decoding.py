@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Callable, Mapping
 from operator import attrgetter
-from typing import Annotated, Any, get_args, get_origin
+from typing import Annotated, Any, NamedTuple, get_args, get_origin
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -18,19 +18,34 @@ _NEVER_A_MAPPING = (bytes, str, int, float, bool, list, tuple, set)
 _ERRORS_SHOWN = 5
 
 
-def decoder_for(annotation: Any, json_field: str | bytes | None) -> Decoder | None:
-    """None if the handler takes the message as it is."""
+class Decoders(NamedTuple):
+    """Both are None if the handler takes the message as it is."""
+
+    body: Decoder | None
+    argument: Decoder | None
+
+
+def decoders_for(annotation: Any, json_field: str | bytes | None, *, early: bool) -> Decoders:
+    """`early` says that a message's body may have been asked for before the handler is called."""
     if annotation in (Message, inspect.Parameter.empty):
-        return None if json_field is None else decoder_for(Message[Any], json_field)
-    if get_origin(annotation) is not Message:
-        return _body_decoder(annotation, json_field)
-    decode = _body_decoder(get_args(annotation)[0], json_field)
+        if json_field is None:
+            return Decoders(None, None)
+        annotation = Message[Any]
+    in_message = get_origin(annotation) is Message
+    decode = _body_decoder(get_args(annotation)[0] if in_message else annotation, json_field)
+
+    def early_body(message: Message[Any]) -> Any:
+        # Only the first call gets it: a batch that failed may have changed it.
+        first, message._decode_body = message._decode_body is not None, None
+        return message.body if first and "body" in vars(message) else decode(message)
+
+    body_of = early_body if early else decode
 
     def with_body(message: Message[Any]) -> Message[Any]:
-        message.body = decode(message)
+        message.body = body_of(message)
         return message
 
-    return with_body
+    return Decoders(decode, with_body if in_message else body_of)
 
 
 def field_reader(name: str | bytes) -> Decoder:

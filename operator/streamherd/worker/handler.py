@@ -4,13 +4,14 @@ import asyncio
 import inspect
 from collections.abc import Callable, Sequence
 from typing import Any, TypedDict, Unpack, get_args, get_origin
+from uuid import UUID
 
 from streamherd.api.duration import Span, seconds
 from streamherd.api.text import as_bytes
 from streamherd.engine.front_end import Entry
 from streamherd.policy.blame import Failure
 from streamherd.worker.arguments import count
-from streamherd.worker.decoding import decoder_for, field_reader
+from streamherd.worker.decoding import decoders_for, field_reader
 from streamherd.worker.failures import HandlerTimeout, InvalidEntry, failure_of
 from streamherd.worker.message import Message
 
@@ -24,8 +25,8 @@ class Options(TypedDict, total=False):
     timeout: Span | None
     json_field: str | bytes | None
     """The field whose JSON is validated, in place of the entry's fields."""
-    idempotency_key: str | bytes | Callable[[Message], str | bytes | int] | None
-    """A field's name, or a quick function of the message."""
+    idempotency_key: str | bytes | Callable[[Message], str | bytes | int | UUID] | None
+    """A field's name, or a quick function of the message, which may use its `body`."""
     idempotency_ttl: Span
     max_prefetch: int
     """The most entries that may wait in this process for a free handler."""
@@ -57,17 +58,17 @@ class Handler:
         if any(inspect.isgeneratorfunction(body) or inspect.isasyncgenfunction(body) for body in bodies):
             raise TypeError("A handler must not be a generator: calling it would run none of its code.")
         self.is_async = self.cancellable = any(map(inspect.iscoroutinefunction, bodies))
-        self._decode = decoder_for(
-            _item_of(annotation) if self._by_batch else annotation, options.get("json_field")
-        )
+        item = _item_of(annotation) if self._by_batch else annotation
+        self._decode_body, self._decode = decoders_for(item, options.get("json_field"), early=callable(key))
 
     def identify(self, entry: Message) -> None:
+        entry._decode_body = self._decode_body
         try:
             key = self._key_of(entry)
-            key = str(key) if isinstance(key, int) else key
+            key = str(key) if isinstance(key, int | UUID) else key
             # All the entries without a key would pass for one another's duplicates.
             if not key or not isinstance(key, str | bytes):
-                raise InvalidEntry("the idempotency key must be text, bytes or a whole number, and not empty")
+                raise InvalidEntry("the idempotency key must be text, bytes, an int or a UUID, and not empty")
             entry.idempotency_key = as_bytes(key)
         except Exception as error:
             entry.fail(error)

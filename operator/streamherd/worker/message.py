@@ -1,5 +1,7 @@
 """An entry, as a handler sees it."""
 
+from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Generic
 
 from typing_extensions import TypeVar
@@ -12,8 +14,15 @@ Body = TypeVar("Body", default=Any)
 
 
 class Message(Entry, Generic[Body]):
-    body: Body
-    """The validated entry, where the handler's annotation is `Message[SomeModel]`."""
+    _decode_body: Callable[["Message[Body]"], Body] | None = None
+    """Set from when the idempotency key is asked for until the handler is first called."""
+
+    @cached_property
+    def body(self) -> Body:
+        """The validated entry, where the handler's annotation asks for one, as `Message[SomeModel]` does."""
+        if self._decode_body is None:
+            raise AttributeError("This message has no body. Annotate the handler with Message[SomeModel].")
+        return self._decode_body(self)
 
     def fail(self, error: BaseException) -> None:
         """Treat this message as if the handler had raised `error` for it alone."""
