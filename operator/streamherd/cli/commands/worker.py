@@ -3,11 +3,14 @@
 import os
 import signal
 import sys
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 
 import click
 
+from streamherd.api.problem import Problem
+from streamherd.cli.exits import exit_for
 from streamherd.cli.options import LOG_LEVELS
 
 _VARIABLES = {
@@ -19,6 +22,8 @@ _VARIABLES = {
     "host": "STREAMHERD_PROBE_HOST",
     "port": "STREAMHERD_PROBE_PORT",
 }
+# The operator has made only the group that its own variables name.
+_NAMING_THE_GROUP = {"REDIS_URL", "CONSUMER_GROUP"}
 
 
 @click.command(short_help="Run a Python worker.")
@@ -52,14 +57,21 @@ def worker(target: str, streams: tuple[str, ...], log_level: str, **flags: str |
     signal.signal(signal.SIGTERM, lambda *_: os._exit(0))
     from streamherd.logs import configure_logging
     from streamherd.worker import Settings, Worker
+    from streamherd.worker.exiting import bounded_exit, exit_code
 
     # Before the import, so that the module sees them too, and may set up its own logging.
-    os.environ.update({_VARIABLES[flag]: value for flag, value in flags.items() if value is not None})
+    given = {_VARIABLES[flag]: value for flag, value in flags.items() if value is not None}
+    other_group = any(given[name] != os.environ.get(name) for name in given.keys() & _NAMING_THE_GROUP)
+    os.environ.update(given)
     configure_logging(log_level)
     app = _load(target)
     if not isinstance(app, Worker):
         raise click.UsageError(f"{target} is a {type(app).__name__}, not a streamherd.worker.Worker.")
-    app.run(Settings.from_environment(streams=streams))
+    settings = Settings.from_environment(streams=streams)
+    with bounded_exit(
+        lambda error: exit_for(error.reason) if isinstance(error, Problem) else exit_code(error)
+    ):
+        app.run(replace(settings, in_managed_pod=False) if other_group else settings)
 
 
 def _load(target: str) -> object:
