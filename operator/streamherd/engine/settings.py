@@ -20,6 +20,8 @@ from streamherd.streams.client.endpoint import Endpoint
 from streamherd.streams.group import Rules
 from streamherd.streams.keys import default_dead_letter_stream
 
+_ALWAYS_SET = {"KUBERNETES_SERVICE_HOST", "STREAM_NAME", "STREAM_NAMES", "DEAD_LETTER_STREAM"}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -67,9 +69,10 @@ class Settings:
             lease = seconds("STREAMHERD_LEASE", given.get("STREAMHERD_LEASE", cls.lease))
         except ValueError as error:
             raise _invalid(f"{error}.") from None
+        config = _config(given, streams)
         return cls(
             endpoint=Endpoint.from_environment(given),
-            config=_config(given, streams),
+            config=config,
             group=given.get("CONSUMER_GROUP", ""),
             consumer=given.get("CONSUMER_NAME") or socket.gethostname(),
             dead_letter_stream=given.get("DEAD_LETTER_STREAM"),
@@ -77,7 +80,7 @@ class Settings:
             lease=lease,
             host=given.get("STREAMHERD_PROBE_HOST", cls.host),
             port=int(port) if port else None,
-            in_managed_pod=worker_config.VARIABLE in given and "KUBERNETES_SERVICE_HOST" in given,
+            in_managed_pod=not streams and _in_managed_pod(given, config),
         )
 
     @property
@@ -108,6 +111,21 @@ def _config(given: Mapping[str, str], streams: Sequence[str]) -> WorkerConfig:
     # A lone stream may have a comma in its name.
     names = streams or (several.split(",") if several not in ("", one) else [one])
     return config.model_copy(update={"streams": [WeightedStream(name=name.strip()) for name in names]})
+
+
+def _in_managed_pod(given: Mapping[str, str], config: WorkerConfig) -> bool:
+    """Our pods bear no mark, and adding one would restart them all. So every trait of theirs is asked for.
+
+    A pod of ours that fails this, as on the host's network, only behaves like a worker without the operator.
+    """
+    name, host = given.get("CONSUMER_NAME", ""), socket.gethostname()
+    return (
+        given.keys() >= _ALWAYS_SET
+        and config.model_fields_set >= {"streams", "retry", "grace_period_seconds"}
+        # The consumer has its pod's name, and the pod is a StatefulSet's.
+        and f"{host}.".startswith(f"{name}.")
+        and re.fullmatch(r".+-(0|[1-9]\d*)", name) is not None
+    )
 
 
 def _invalid(message: str) -> Problem:
