@@ -24,9 +24,6 @@ class Case(NamedTuple):
     entries: int
     contender: str
 
-    def __str__(self) -> str:
-        return f"{self.contender} (100 KB)" if self.format == "large" else self.contender
-
 
 def _cases(format_name: str, entries: int, *contenders: str) -> list[Case]:
     return [Case(format_name, entries, contender) for contender in contenders]
@@ -40,7 +37,7 @@ SIDE_BY_SIDE = [
 ]
 # Ours, the other, and how many times its rate ours should be.
 TARGETS = [
-    ("streamherd", "faststream", 20),
+    ("streamherd", "faststream", 30),
     ("streamherd", "taskiq", 20),
     ("streamherd", "tutorial", 5),
     ("streamherd-100", "faststream-100", 2.5),
@@ -49,11 +46,12 @@ TARGETS = [
 ]
 FEATURES = [
     *_cases("plain", 1_000_000, "streamherd-sync", "streamherd-sync-16-threads", "streamherd-100-tasks"),
-    *_cases("plain", 1_000_000, "streamherd-timeout", "streamherd-json-model"),
+    *_cases("plain", 1_000_000, "streamherd-timeout", "streamherd-context", "streamherd-json-model"),
     *_cases("flat", 1_000_000, "streamherd-flat-model"),
     *_cases("numbered", 600_000, "streamherd-idempotent", "streamherd-failing"),
-    *_cases("large", 15_000, "tutorial", "bare-10", "streamherd"),
 ]
+LARGE = _cases("large", 15_000, "tutorial", "bare-10", "bare-10-warm", "streamherd")
+LARGE_TARGETS = [("streamherd", "bare-10", 0.9), ("streamherd", "bare-10-warm", 0.9)]
 
 rounds_option = click.option("--rounds", type=click.IntRange(1), default=5, show_default=True)
 seconds_option = click.option("--seconds", type=click.FloatRange(0.1), default=2.0, show_default=True)
@@ -73,10 +71,15 @@ def _race(cases: Sequence[Case], rounds: int, seconds: float, only: Sequence[str
                 track.redis.flushall()
                 fill(track.redis, format_name, entries)
                 for case in alike:
-                    rates[str(case)].append(track.rate(case.contender, seconds))
+                    rates[case.contender].append(track.rate(case.contender, seconds))
     rows = [(name, statistics.median(found), min(found), max(found)) for name, found in rates.items()]
     click.echo(tabulate(rows, ("worker", "entries/s", "least", "most"), "github", floatfmt=",.0f"))
     return {name: median for name, median, *_ in rows}
+
+
+def _compare(rate: dict[str, float], targets: Sequence[tuple[str, str, float]]) -> None:
+    rows = [(f"{a} / {b}", rate[a] / rate[b], target) for a, b, target in targets if {a, b} <= rate.keys()]
+    click.echo("\n" + tabulate(rows, ("ratio", "measured", "target"), "github", floatfmt=".2f"))
 
 
 @click.group(help=__doc__)
@@ -90,9 +93,16 @@ def main() -> None:
 @only_option
 def throughput(rounds: int, seconds: float, only: tuple[str, ...]) -> None:
     """Entries acknowledged a second, by message and by batch."""
-    rate = _race(SIDE_BY_SIDE, rounds, seconds, only)
-    rows = [(f"{a} / {b}", rate[a] / rate[b], target) for a, b, target in TARGETS if {a, b} <= rate.keys()]
-    click.echo("\n" + tabulate(rows, ("ratio", "measured", "target"), "github", floatfmt=".2f"))
+    _compare(_race(SIDE_BY_SIDE, rounds, seconds, only), TARGETS)
+
+
+@main.command()
+@rounds_option
+@seconds_option
+@only_option
+def large(rounds: int, seconds: float, only: tuple[str, ...]) -> None:
+    """Entries of 100 KB acknowledged a second."""
+    _compare(_race(LARGE, rounds, seconds, only), LARGE_TARGETS)
 
 
 @main.command()
@@ -100,7 +110,7 @@ def throughput(rounds: int, seconds: float, only: tuple[str, ...]) -> None:
 @seconds_option
 @only_option
 def features(rounds: int, seconds: float, only: tuple[str, ...]) -> None:
-    """What sync handlers, validation, failures and large entries cost."""
+    """What sync handlers, validation, context variables and failures cost."""
     _race(FEATURES, rounds, seconds, only)
 
 

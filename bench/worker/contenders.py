@@ -10,6 +10,7 @@ import os
 import sys
 import time
 from collections.abc import Callable
+from contextvars import ContextVar
 from functools import partial
 from typing import Any
 
@@ -17,9 +18,10 @@ from pydantic import BaseModel
 from redis import Redis
 
 from bench.worker.payloads import GROUP, STREAM
-from streamherd.worker import Message, Worker
+from streamherd.worker import Message, Worker, gc_tuning
 
 NAME = "bench-0"
+ORDER: ContextVar[Any] = ContextVar("order")
 
 
 class Order(BaseModel):
@@ -50,6 +52,12 @@ def bare_batches(size: int) -> None:
             for _, fields in entries:
                 json.loads(fields[b"data"])
             redis.xack(STREAM, GROUP, *[entry_id for entry_id, _ in entries])
+
+
+def warm_bare_batches(size: int) -> None:
+    """With the library's allocator tuning. Without it, luck decides whether a read costs page faults."""
+    with gc_tuning.allowance():
+        bare_batches(size)
 
 
 def faststream(*, batch: bool) -> None:
@@ -109,6 +117,10 @@ async def decode_and_yield(message: Message) -> None:
     await asyncio.sleep(0)
 
 
+async def decode_and_bind(message: Message) -> None:
+    ORDER.set(json.loads(message.fields[b"data"]))
+
+
 async def decode_all(messages: list[Message]) -> None:
     for message in messages:
         json.loads(message.fields[b"data"])
@@ -131,6 +143,7 @@ async def timed(message: Message) -> None:
 CONTENDERS: dict[str, Callable[[], None]] = {
     "tutorial": tutorial,
     "bare-10": partial(bare_batches, 10),
+    "bare-10-warm": partial(warm_bare_batches, 10),
     "bare-100": partial(bare_batches, 100),
     "bare-1000": partial(bare_batches, 1000),
     "faststream": partial(faststream, batch=False),
@@ -143,6 +156,7 @@ CONTENDERS: dict[str, Callable[[], None]] = {
     "streamherd-sync-16-threads": partial(ours, decode_in_thread, concurrency=16),
     "streamherd-100-tasks": partial(ours, decode_and_yield, concurrency=100),
     "streamherd-timeout": partial(ours, decode, timeout=60),
+    "streamherd-context": partial(ours, decode_and_bind),
     "streamherd-json-model": partial(ours, validated, json_field="data"),
     "streamherd-flat-model": partial(ours, validated),
     "streamherd-idempotent": partial(ours, decode, idempotency_key="n"),
