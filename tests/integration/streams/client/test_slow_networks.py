@@ -1,6 +1,7 @@
 """Large commands and replies, through a relay that limits the rate."""
 
 import asyncio
+import os
 import socket
 from contextlib import aclosing, asynccontextmanager, suppress
 from functools import partial
@@ -8,10 +9,9 @@ from functools import partial
 import pytest
 from redis import exceptions
 
-from dev.redis_server import RedisServer
-from dev.redis_topologies import command
+from dev.redis_topologies import PrivateCA
 from streamherd.streams.client.connect import connect
-from streamherd.streams.client.endpoint import Endpoint
+from streamherd.streams.client.endpoint import Endpoint, Tls
 from streamherd.worker import Worker
 
 TIMEOUT = 0.5
@@ -100,21 +100,42 @@ async def test_the_rest_of_a_command_is_never_sent_on_a_new_connection(redis, re
     assert await redis.keys() == []
 
 
-async def test_large_replies_on_connections_that_share_a_buffer_arrive_intact(redis, redis_url):
-    values = {name: name.encode() * 3 * MB for name in "abcd"}
-    await redis.mset(values)
-    async with aclosing(connect(Endpoint.from_url(redis_url))) as client:
+@pytest.fixture(params=["plain", "TLS"])
+def endpoint(request, redis_url, tmp_path):
+    if request.param == "plain":
+        yield Endpoint.from_url(redis_url)
+        return
+    ca = PrivateCA(tmp_path, "redis.test")
+    files = {"ca": ca.ca_file, "certificate": ca.certificate_file, "key": ca.key_file}
+    tls = Tls(**{name: file.read_text() for name, file in files.items()}, server_name="redis.test")
+    with ca.server() as server:
+        yield Endpoint(host=server.host, port=server.port, tls=tls)
+
+
+async def test_large_replies_on_connections_that_share_a_buffer_arrive_intact(endpoint):
+    values = {name: os.urandom(3 * MB) for name in "abcd"}
+    async with aclosing(connect(endpoint)) as client:
+        await client.mset(values)
         for _ in range(2):
             assert await asyncio.gather(*map(client.get, values)) == list(values.values())
 
 
-async def test_an_idle_connection_that_redis_has_closed_is_replaced():
-    with RedisServer() as server:
-        async with client_of(server.url) as client:
-            first = await client.client_id()
-            command(server, "CLIENT", "KILL", "ID", first)
-            await asyncio.sleep(0.1)
-            assert await client.client_id() != first
+async def test_replies_that_have_piled_up_unread_still_arrive(endpoint):
+    value = os.urandom(3 * MB)
+    async with aclosing(connect(endpoint)) as client:
+        await client.set("large", value)
+        connection = await client.connection_pool.get_connection()
+        await connection.send_command("GET", "large")
+        await asyncio.sleep(0.2)
+        assert await connection.read_response() == value
+
+
+async def test_an_idle_connection_that_redis_has_closed_is_replaced(endpoint):
+    async with aclosing(connect(endpoint)) as client, aclosing(connect(endpoint)) as other:
+        first = await client.client_id()
+        await other.client_kill_filter(_id=first)
+        await asyncio.sleep(0.1)
+        assert await client.client_id() != first
 
 
 async def test_a_server_that_talks_unasked_cannot_fill_our_memory():
