@@ -227,7 +227,7 @@ class Simulation:
             load = Load(self.now, self._added, len(self.queue), in_flight, self.held, self.replicas, workers)
             load = replace(
                 load,
-                set_aside=self.failed,
+                given_up=self.failed,
                 failed=self.failed,
                 reported=self.done,
                 hindrance=self.workload.hindrance,

@@ -127,8 +127,6 @@ class Reason(StrEnum):
     FORBIDDEN = "Forbidden", ReasonKind.COMMAND
     API_SERVER_UNREACHABLE = "ApiServerUnreachable", ReasonKind.COMMAND
     OPERATOR_UNREACHABLE = "OperatorUnreachable", ReasonKind.COMMAND
-    API_SERVER_ERROR = "ApiServerError", ReasonKind.COMMAND
-    VERSION_SKEW = "VersionSkew", ReasonKind.COMMAND
     FAILED = "Failed", ReasonKind.COMMAND
 
 

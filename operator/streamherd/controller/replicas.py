@@ -33,10 +33,9 @@ class Replicas:
         present: int,
     ) -> Decision:
         """`streams` is empty unless every one was seen."""
-        size, rates = self._size(resource, streams, pods, present), self.scaler.rates
+        size, snapshots = self._size(resource, streams, pods, present), [each.snapshot for each in streams]
         # An idle group is seldom looked at, and what status says of its last work would stand too long.
-        moving = streams and (rates.arrivals or rates.completions)
-        if moving or failures.is_fading([stream.snapshot for stream in streams]):
+        if streams and (self.scaler.is_fading(time.monotonic()) or failures.is_fading(snapshots)):
             return replace(size, recheck_in=min(size.recheck_in or _FADE_EVERY, _FADE_EVERY))
         return size
 

@@ -13,6 +13,8 @@ RECENT = 60.0
 _THROTTLED_FOR = 30.0
 # As an outage begins or ends, the workers notice one after another, and the odd one out is not broken.
 _ALONE_FOR = 5.0
+# A broken worker's first failures come faster than its peers report their successes.
+_OUTAGE_AFTER = 3.0
 
 
 def some(names: Sequence[str] | Sequence[bytes]) -> str:
@@ -20,8 +22,8 @@ def some(names: Sequence[str] | Sequence[bytes]) -> str:
     return ", ".join(printable(name, 70) for name in names[:3]) + ", ..." * (len(names) > 3)
 
 
-def _failed_lately(snapshot: GroupSnapshot, within: float = RECENT) -> bool:
-    return bool(snapshot.outcomes.failed_at) and snapshot.now - snapshot.outcomes.failed_at < within
+def _failed_lately(snapshot: GroupSnapshot) -> bool:
+    return bool(snapshot.outcomes.failed_at) and snapshot.now - snapshot.outcomes.failed_at < RECENT
 
 
 def outage_lasted(snapshots: Iterable[GroupSnapshot]) -> float | None:
@@ -53,7 +55,7 @@ def hindrance(snapshots: Sequence[GroupSnapshot]) -> Reason | None:
 
 def is_fading(snapshots: Sequence[GroupSnapshot]) -> bool:
     """Whether status may still tell of trouble that time alone will clear."""
-    return is_throttled(snapshots) or any(_failed_lately(each, 2 * RECENT) for each in snapshots)
+    return is_throttled(snapshots) or any(map(_failed_lately, snapshots))
 
 
 def commonest_error(snapshots: Iterable[GroupSnapshot]) -> str | None:
@@ -76,7 +78,7 @@ def _about(seconds: float) -> str:
 
 def outage(snapshots: Sequence[GroupSnapshot], retry: Retry) -> Problem | None:
     lasted = outage_lasted(snapshots)
-    if lasted is None:
+    if lasted is None or lasted < _OUTAGE_AFTER:
         return None
     left = retry.max_outage.seconds - lasted
     if left <= 0:
@@ -115,8 +117,11 @@ def broken_workers(
 
 
 def many_failures(snapshots: Sequence[GroupSnapshot], retry: Retry) -> Problem:
-    cost = f" An entry is a dead letter after retry.maxAttempts ({retry.limit})." if retry.limit else ""
-    return Problem(Reason.MANY_FAILURES, f"A large share of deliveries fail{_error(snapshots)}.{cost}")
+    cost = " An entry is given up after retry.maxAttempts, or at once if rejected. See kubectl scg dlq list."
+    return Problem(
+        Reason.MANY_FAILURES,
+        f"A large share of deliveries fail{_error(snapshots)}.{cost if retry.limit else ''}",
+    )
 
 
 def throttling(snapshots: Sequence[GroupSnapshot]) -> Problem | None:
@@ -126,4 +131,12 @@ def throttling(snapshots: Sequence[GroupSnapshot]) -> Problem | None:
         Reason.THROTTLED,
         "A handler raised Throttled, so the group waits and then keeps to the rate that is accepted. "
         "That costs no attempts. To go faster, raise the limit of what the handler calls.",
+    )
+
+
+def postponing(retry: Retry) -> Problem:
+    return Problem(
+        Reason.THROTTLED,
+        "Almost every delivery is put off, as by RetryAfter, which costs an entry no attempts within "
+        f"retry.maxOutage ({retry.max_outage}). For a rate limit, raise Throttled, which paces the group.",
     )

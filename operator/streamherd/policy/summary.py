@@ -72,8 +72,10 @@ def load(
             WorkerLoad(pod.ordinal, pod.state(now), holding[name], held_for.get(name, 0), pod.process)
             for name, pod in pods.items()
         ),
-        set_aside=sum(each.retrying + each.condemned for each in snapshots) + so_far["dead_lettered"],
+        retrying=sum(each.retrying for each in snapshots),
+        given_up=sum(each.condemned for each in snapshots) + so_far["dead_lettered"],
         failed=so_far["failed"],
+        retried=so_far["retried"],
         reported=sum(each.outcomes.succeeded for each in snapshots),
         hindrance=failures.hindrance(snapshots),
     )

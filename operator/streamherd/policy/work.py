@@ -7,19 +7,17 @@ from datetime import datetime
 
 from streamherd.api.problem import Problem, Reason
 from streamherd.api.resource import StreamConsumerGroup
-from streamherd.api.status import Status, WarningType
+from streamherd.api.status import SHOWN_FOR, Status, WarningType
 from streamherd.policy import failures, summary
 from streamherd.policy.pods import Pod, WorkerState
 from streamherd.policy.progress import ReadyWorker, WorkerProgress
-from streamherd.policy.scaling import FailureShare
+from streamherd.policy.scaling.shares import NEARLY_ALL, Shares
 from streamherd.policy.snapshot import Consumer
 from streamherd.policy.summary import ObservedStream
 
 _TYPES: tuple[WarningType, ...] = ("WorkFailing", "NotProgressing", "Throttled", "EntriesDestroyed")
 # For how many seconds a condition outlasts its cause, so that it does not flap.
 _LINGER = 5.0
-# A loss is over in a moment, but whoever comes to look should still find it.
-_DESTROYED_SHOWN_FOR = 3600.0
 # The least seconds between two wordings of one reason.
 _REWORD_AFTER = 15.0
 # The share of failures at which ManyFailures comes, and below which it goes.
@@ -44,7 +42,7 @@ class WorkHistory:
 
     def __init__(self) -> None:
         self._shown: dict[WarningType, _Shown] = {}
-        self._share = FailureShare()
+        self._shares = Shares()
         self._progress: WorkerProgress | None = None
         self._destroyed: int | None = None
 
@@ -62,9 +60,7 @@ class WorkHistory:
         for type in _TYPES:
             shown, problem = self._shown.get(type), found.get(type)
             if not problem:
-                if shown and now - shown.seen_at >= (
-                    _DESTROYED_SHOWN_FOR if type == "EntriesDestroyed" else linger
-                ):
+                if shown and now - shown.seen_at >= (SHOWN_FOR if type == "EntriesDestroyed" else linger):
                     del self._shown[type]
             elif shown and shown.problem.reason is problem.reason and now - shown.worded_at < _REWORD_AFTER:
                 shown.seen_at = now
@@ -106,19 +102,24 @@ class WorkHistory:
         failing = failures.outage(snapshots, spec.retry) or failures.broken_workers(
             snapshots, ours, replaced=spec.recovery.replace_workers
         )
-        destroyed = None
+        destroyed, throttled = None, failures.throttling(snapshots)
         # Running totals compare only over the same streams.
         if len(streams) == len(spec.streams):
-            self._share.observe(load, explained=bool(failing))
+            self._shares.observe(load, explained=bool(failing) or load.hindrance is Reason.WORK_FAILING)
             if self._destroyed is not None and totals["destroyed"] > self._destroyed:
                 destroyed = _DESTROYED
             self._destroyed = totals["destroyed"]
-            if self._share.value >= (_FEW if self._shows("WorkFailing", Reason.MANY_FAILURES) else _MANY):
+            if self._shares.failed.value >= (
+                _FEW if self._shows("WorkFailing", Reason.MANY_FAILURES) else _MANY
+            ):
                 failing = failures.many_failures(snapshots, spec.retry)
+            least = NEARLY_ALL / 2 if "Throttled" in self._shown else NEARLY_ALL
+            if not throttled and load.retrying and self._shares.postponed.value > least:
+                throttled = failures.postponing(spec.retry)
         return {
             "WorkFailing": failing,
             "NotProgressing": progress.stuck(spec) or progress.unacknowledged(spec),
-            "Throttled": failures.throttling(snapshots),
+            "Throttled": throttled,
             "EntriesDestroyed": destroyed,
         }
 

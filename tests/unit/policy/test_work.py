@@ -73,7 +73,7 @@ def reading(pod=0, holding=0, held_for=0, silent_for=0):
 def outage(second):
     return {
         "waiting": 3000, "retrying": 8, "leased": [b"jobs-0"], "consumers": [reading(0, 0, 0, second)],
-        "outcomes": Outcomes(failing_since=START, failed_at=START + second // 2 * 2),
+        "outcomes": Outcomes(failing_since=START - 3, failed_at=START + second // 2 * 2),
         "totals": {"failed": int(50 + second // 2)}, "commonest_error": ERROR,
     }  # fmt: skip
 
@@ -133,6 +133,23 @@ def test_a_broken_worker_is_named_for_as_long_as_its_pod_is_there():
     assert "to jobs-1 fails" in group.shown["WorkFailing"].message
     del group.pods["jobs-1"]
     assert group.run(16, scenario) == {}
+
+
+def test_a_broken_workers_first_failures_are_not_called_an_outage():
+    group = Group()
+    opened = {"outcomes": Outcomes(failing_since=START, failed_at=START), "totals": {"failed": 8}}
+    group.run(30, lambda second: well(second) | (opened if second < 2 else {"totals": {"failed": 8}}))
+    assert group.changes == []
+
+
+@pytest.mark.parametrize(("successes", "shown"), [(0, {"Throttled": "Throttled"}), (20, {})])
+def test_deliveries_that_are_put_off_are_told_only_when_almost_none_succeeds(successes, shown):
+    def scenario(second):
+        return {"retrying": 50, "done": int(successes * second), "totals": {"retried": int(100 * second)}}
+
+    group = Group()
+    assert group.run(30, scenario) == shown
+    assert group.run(31, lambda _: {}) == {}
 
 
 def failing(failed_by):

@@ -70,7 +70,7 @@ class Flow:
             seconds=load.at - last.at,
             arrived=arrived,
             completed=completed,
-            failed=max(0, load.failed - last.failed),
+            failed=load.failed_since(last),
             in_flight=last.in_flight,
             busy=busy,
             taking=taking,

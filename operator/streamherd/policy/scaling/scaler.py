@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from streamherd.api.problem import Reason
 from streamherd.api.spec import Autoscaling
+from streamherd.policy.failures import RECENT
 from streamherd.policy.scaling import demand
 from streamherd.policy.scaling.bottleneck import Bottleneck
-from streamherd.policy.scaling.failure_share import FailureShare
 from streamherd.policy.scaling.flow import BUSY_RECHECK, Flow, Step
 from streamherd.policy.scaling.messages import HOLDING, IDLE, Messages
 from streamherd.policy.scaling.pods import Pods, hindered
 from streamherd.policy.scaling.rates import Arrivals, Windows
+from streamherd.policy.scaling.shares import NEARLY_ALL, Shares
 from streamherd.policy.scaling.shrinking import NOTICE, Delay, Departures
 from streamherd.policy.scaling.signals import Decision, Load, MeasuredRates, Size
 from streamherd.policy.scaling.throughput import Capacity, Throughput
@@ -40,18 +41,22 @@ class Scaler:
         self._departures = Departures()
         self._messages = Messages()
         self._arrived, self._completed, self._failed = Windows(), Windows(), Windows()
-        self._share = FailureShare()
+        self._shares = Shares()
         self._hindrance: Reason | None = None
         self._step: Step | None = None
         self._capacity: Capacity | None = None
         self._delay: Delay | None = None
         self._warm_at = 0.0
-        self._recovered_at = -math.inf
+        self._recovered_at = self._fades_at = -math.inf
 
     @property
     def rates(self) -> MeasuredRates:
         per_worker = self._capacity.per_second if self._capacity else self._remembered
         return MeasuredRates(self._arrived.rate, self._completed.rate, per_worker or None, self._failed.rate)
+
+    def is_fading(self, at: float) -> bool:
+        """Whether its rates and shares will change with time alone."""
+        return at < self._fades_at or bool(self._arrived.rate or self._completed.rate)
 
     def observe(self, load: Load) -> None:
         """Measure a group whose size is somebody else's choice."""
@@ -78,9 +83,12 @@ class Scaler:
         return Decision(target, size.reason, size.message, None, recheck_in)
 
     def _measure(self, load: Load, drain_time: float) -> None:
-        self._share.observe(load, explained=load.hindrance is Reason.WORK_FAILING)
-        mostly_failing = self._share.value > _MOSTLY_FAILING
-        self._hindrance = load.hindrance or (Reason.WORK_FAILING if mostly_failing else None)
+        self._shares.observe(load, explained=bool(load.hindrance))
+        self._hindrance = load.hindrance
+        if self._shares.failed.value > _MOSTLY_FAILING:
+            self._hindrance = Reason.WORK_FAILING
+        elif self._shares.postponed.value > NEARLY_ALL:
+            self._hindrance = Reason.THROTTLED
         if self._hindrance:
             self._recovered_at = load.at + _RECOVERY
         # What was measured before the trouble is the best guide to the time after it.
@@ -91,6 +99,9 @@ class Scaler:
             self._arrived.add(step.arrived, step.seconds, width=_REPORTED_WINDOW)
             self._completed.add(step.completed, step.seconds, width=_REPORTED_WINDOW)
             self._failed.add(step.failed, step.seconds, width=_REPORTED_WINDOW)
+            if step.arrived or step.completed or step.failed:
+                remembered_for = _REPORTED_WINDOW + (RECENT if step.failed else 0)
+                self._fades_at = max(self._fades_at, load.at + remembered_for)
             if telling:
                 self._throughput.add(step)
                 self._bottleneck.add(step)

@@ -36,10 +36,13 @@ class Load:
     replicas: int
     """The size asked for now."""
     workers: tuple[WorkerLoad, ...]
-    set_aside: int = 0
-    """Entries that wait for a retry, and a running total of those that were given up."""
+    retrying: int = 0
+    given_up: int = 0
+    """A running total of the dead letters, with those about to be written."""
     failed: int = 0
-    """A running total of the deliveries that failed."""
+    """A running total of the deliveries that ended in an error, a timeout or a crash."""
+    retried: int = 0
+    """A running total of those that a worker gave back to be tried again, whether failed or put off."""
     reported: int = 0
     """A running total of the successes in the record of outcomes, which may miss some."""
     hindrance: Reason | None = None
@@ -52,7 +55,12 @@ class Load:
     @property
     def succeeded(self) -> int:
         """A running total. Redis counts no acknowledgements, so it is what is nowhere else."""
-        return self.added - self.work - self.held - self.set_aside
+        return self.added - self.work - self.held - self.retrying - self.given_up
+
+    def failed_since(self, last: "Load") -> int:
+        # A rejected entry shows only as a dead letter. So does one saved from trimming during a hindrance.
+        given_up = 0 if self.hindrance or last.hindrance else self.given_up - last.given_up
+        return max(0, self.failed - last.failed, given_up)
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,6 +7,7 @@ import pytest
 from bench.scaling.simulator import Workload
 from bench.scaling.traces import lump
 from streamherd.api.problem import Reason
+from streamherd.api.spec import Autoscaling
 from streamherd.policy.pods import WorkerState
 from streamherd.policy.scaling import Load, Scaler, WorkerLoad
 from tests.unit.policy.scaling.test_load_shapes import change, simulate, steady
@@ -55,6 +56,20 @@ def test_a_group_that_fails_some_entries_still_grows():
     group = simulate(Workload(failing=0.3), steady(200, 120), replicas=1, backlog_per_replica=10_000)
     group.run(120)
     assert len(group.queue) < 100
+
+
+def test_a_group_that_puts_every_entry_off_does_not_grow():
+    scaler, workers = Scaler(), (WorkerLoad(0, WorkerState.READY, 1),)
+    for at in range(60):
+        load = Load(at, 600, 99, 1, 0, 1, workers, retrying=500, retried=100 * at)
+        assert scaler.decide(Autoscaling(backlog_per_replica=50 if at else 100), load).replicas == 1
+
+
+def test_a_group_that_goes_idle_is_looked_at_until_its_failures_are_forgotten():
+    scaler = Scaler()
+    for at in range(70):
+        scaler.observe(Load(at, 50 * bool(at), 0, 0, 0, 1, (), given_up=50 * bool(at)))
+        assert scaler.is_fading(at) == (1 <= at < 66)
 
 
 def test_what_a_producer_trims_during_an_outage_is_not_work_done():
