@@ -14,7 +14,7 @@ _THROTTLED_FOR = 30.0
 # As an outage begins or ends, the workers notice one after another, and the odd one out is not broken.
 _ALONE_FOR = 5.0
 # A broken worker's first failures come faster than its peers report their successes.
-_OUTAGE_AFTER = 3.0
+OUTAGE_AFTER = 3.0
 
 
 def some(names: Sequence[str] | Sequence[bytes]) -> str:
@@ -78,7 +78,7 @@ def _about(seconds: float) -> str:
 
 def outage(snapshots: Sequence[GroupSnapshot], retry: Retry) -> Problem | None:
     lasted = outage_lasted(snapshots)
-    if lasted is None or lasted < _OUTAGE_AFTER:
+    if lasted is None or lasted < OUTAGE_AFTER:
         return None
     left = retry.max_outage.seconds - lasted
     if left <= 0:

@@ -22,6 +22,8 @@ _LINGER = 5.0
 _REWORD_AFTER = 15.0
 # The share of failures at which ManyFailures comes, and below which it goes.
 _MANY, _FEW = 0.25, 0.1
+# The seconds for which it must last, in which an outage or a broken worker would have been recognised.
+_MANY_FOR = 7.0
 
 _DESTROYED = Problem(
     Reason.ENTRIES_DESTROYED,
@@ -45,6 +47,7 @@ class WorkHistory:
         self._shares = Shares()
         self._progress: WorkerProgress | None = None
         self._destroyed: int | None = None
+        self._many_since: float | None = None
 
     def warnings(
         self,
@@ -81,6 +84,14 @@ class WorkHistory:
     def _shows(self, type: WarningType, reason: Reason) -> bool:
         return type in self._shown and self._shown[type].problem.reason is reason
 
+    def _has_many_failures(self, now: float) -> bool:
+        shown = self._shows("WorkFailing", Reason.MANY_FAILURES)
+        if self._shares.failed.value < (_FEW if shown else _MANY):
+            self._many_since = None
+            return False
+        self._many_since = self._many_since or now
+        return shown or now - self._many_since >= _MANY_FOR
+
     def _look(
         self,
         resource: StreamConsumerGroup,
@@ -109,9 +120,7 @@ class WorkHistory:
             if self._destroyed is not None and totals["destroyed"] > self._destroyed:
                 destroyed = _DESTROYED
             self._destroyed = totals["destroyed"]
-            if self._shares.failed.value >= (
-                _FEW if self._shows("WorkFailing", Reason.MANY_FAILURES) else _MANY
-            ):
+            if self._has_many_failures(now) and not failing:
                 failing = failures.many_failures(snapshots, spec.retry)
             least = NEARLY_ALL / 2 if "Throttled" in self._shown else NEARLY_ALL
             if not throttled and load.retrying and self._shares.postponed.value > least:

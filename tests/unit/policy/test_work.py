@@ -142,6 +142,23 @@ def test_a_broken_workers_first_failures_are_not_called_an_outage():
     assert group.changes == []
 
 
+def test_failures_that_keep_opening_the_breaker_for_a_moment_are_told():
+    def scenario(second):
+        outcomes = Outcomes(
+            failing_since=START + second if second % 2 < 1 else None, failed_at=START + second
+        )
+        return {
+            "retrying": 9,
+            "done": int(second),
+            "totals": {"failed": int(4 * second)},
+            "outcomes": outcomes,
+        }
+
+    group = Group()
+    assert group.run(60, scenario) == {"WorkFailing": "ManyFailures"}
+    assert len(group.changes) == 1
+
+
 @pytest.mark.parametrize(("successes", "shown"), [(0, {"Throttled": "Throttled"}), (20, {})])
 def test_deliveries_that_are_put_off_are_told_only_when_almost_none_succeeds(successes, shown):
     def scenario(second):

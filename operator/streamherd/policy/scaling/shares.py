@@ -2,7 +2,7 @@
 
 import math
 
-from streamherd.policy.failures import RECENT
+from streamherd.policy.failures import OUTAGE_AFTER, RECENT
 from streamherd.policy.scaling.signals import Load
 
 # Some work is put off several times before it is done, as when a handler polls. This much is getting nowhere.
@@ -38,16 +38,20 @@ class Share:
 
 
 class Shares:
-    __slots__ = ("_last", "failed", "postponed")
+    __slots__ = ("_last", "_unexplained_at", "failed", "postponed")
 
     def __init__(self) -> None:
         self._last: Load | None = None
+        self._unexplained_at = -math.inf
         self.failed, self.postponed = Share(), Share()
 
     def observe(self, load: Load, *, explained: bool) -> None:
         """What is `explained`, as by an outage, must not count against the time after it."""
         last, self._last = self._last or load, load
-        if explained:
+        # A breaker that opens only for moments explains nothing.
+        if not explained:
+            self._unexplained_at = load.at
+        elif load.at - self._unexplained_at >= OUTAGE_AFTER:
             self.failed, self.postponed = Share(), Share()
             return
         failed = load.failed_since(last)
