@@ -147,7 +147,7 @@ class Fetcher:
             if not self._room() or stream.breaker.is_open != was_open:
                 return []
             taken = await stream.group.take(self._lease.name, count, place)
-            stream.has_released = len(taken) == count or bool(place and taken)
+            stream.has_released = bool(taken)
             # After a lost lease we may be given an entry whose job is still running here.
             taken = [each for each in taken if each.entry_id not in stream.held]
         self._scheduler.served(stream, len(taken))

@@ -72,6 +72,7 @@ async def test_many_failures_among_more_successes_are_the_entries_own(scene):
 
 
 async def test_a_broken_workers_failures_cost_nothing_while_its_peers_still_do(scene):
+    await leases.join(scene.group, b"w-1", "token", 15, "")
     excused = await fail(scene, b"w-0", 5)
     await scene.group.give_up(b"w-1", [], 2)
     excused += await fail(scene, b"w-0", 10)
@@ -80,6 +81,16 @@ async def test_a_broken_workers_failures_cost_nothing_while_its_peers_still_do(s
     snapshot = await scene.group.observe()
     assert snapshot.outcomes.failing_since is None
     assert [name for name, each in snapshot.worker_outcomes.items() if each.failing_since] == [b"w-0"]
+
+
+async def test_one_lucky_success_does_not_turn_an_outage_into_broken_workers(scene):
+    for worker in (b"w-0", b"w-1"):
+        await leases.join(scene.group, worker, "token", 15, "")
+        await fail(scene, worker, 10)
+    await scene.group.give_up(b"w-1", [], 2)
+    for worker in (b"w-1", b"w-0", b"w-0", b"w-0", b"w-0"):
+        await fail(scene, worker, 1)
+    assert (await scene.group.observe()).outcomes.failing_since
 
 
 async def test_a_new_pod_starts_with_a_clean_record_and_counts_for_its_revision(scene):
@@ -176,6 +187,7 @@ async def test_delivery_counts_convict_no_neighbour_of_an_entry_that_fails_its_b
         letters = await scene.dead_letters()
     assert [letter[b"streamherd-id"] for letter in letters] == [ids[poison]]
     assert (await scene.group.observe()).pending == 0
+    assert [field for field in await redis.hkeys(scene.group.keys.key(b"state")) if b"crash:" in field] == []
 
 
 async def test_a_worker_that_reclaims_for_itself_uses_no_attempts_in_an_outage(redis):

@@ -184,6 +184,13 @@ async def test_an_entry_claimed_during_its_backoff_is_not_taken_back_when_due(sc
     assert list(await scene.held("w-1")) == [entry]
 
 
+async def test_large_retries_are_taken_about_a_megabyte_at_a_time(scene):
+    await scene.add(8, body=b"x" * 600_000)
+    await scene.read("w-0")
+    await scene.release(b"w-0", Cause.POD_GONE)
+    assert [len(await scene.group.take(b"w-1", 200)) for _ in range(5)] == [2, 2, 2, 2, 0]
+
+
 async def test_a_worker_cannot_give_up_what_another_holds(scene):
     (entry,) = await scene.add()
     await scene.read("w-1")

@@ -68,15 +68,13 @@ local function drop_stale_notes()
   return page[1] ~= '0'
 end
 
--- A pod's record stays for as long as its process is on record, because it names the pod's revision.
-local function drop_old_outcomes()
-  for field, stored in pairs(saved) do
-    local kind, name = field:match('^outcomes:(%a+):(.*)')
-    if kind and now - cjson.decode(stored).at > (kind == 'worker' and 600000 or 86400000) then
-      local in_use = kind == 'worker' and (lease_of(name) or redis.call('HEXISTS', processes, name) == 1)
-      if not in_use then redis.call('HDEL', state, field) end
-    end
-  end
+local function is_outdated(field, stored)
+  local crash = field:match('^crash:(%d+)')
+  if crash then return not on_each_stream(function() return redis.call('ZCOUNT', crashes, scores_of(crash)) > 0 end) end
+  local kind, name = field:match('^outcomes:(%a+):(.*)')
+  if not kind or now - cjson.decode(stored).at < (kind == 'worker' and 600000 or 86400000) then return false end
+  -- A pod's record stays for as long as its process is on record, because it names the pod's revision.
+  return kind ~= 'worker' or not lease_of(name) and redis.call('HEXISTS', processes, name) == 0
 end
 
 -- Where the group would start again if someone destroyed it: before its oldest unfinished entry.
@@ -91,7 +89,9 @@ end
 record_acknowledged()
 local more_pending, overdue = check_pending()
 local more_notes = drop_stale_notes()
-drop_old_outcomes()
+for field, stored in pairs(saved) do
+  if is_outdated(field, stored) then redis.call('HDEL', state, field) end
+end
 count_trimmed_unread(info, position, saved, save)
 watch_the_start(info, position, redis.call('GET', KEYS[#KEYS]))
 save('cursor', cursor)

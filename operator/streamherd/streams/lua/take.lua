@@ -11,26 +11,23 @@ if ARGV[5] then
   if #ahead > 0 then from = ahead[math.max(#ahead - count + 1, 1)][1] end
 end
 
-local rows, ids, attempts = held_by(RELEASED, count, from), {}, {}
+-- One at a time, since a claim copies the payload.
+local rows, taken, bytes, out = held_by(RELEASED, count, from), {}, 0, redis.call('HGET', state, 'suspect')
 for i, note in ipairs(notes_of(rows)) do
   local id = rows[i][1]
   if too_old(id, note) then
     condemn(rows[i], note, 'TooOld')
   else
-    ids[#ids + 1], attempts[id] = id, attempts_of(rows[i], note) + 1
-  end
-end
-
-local taken, out = {}, redis.call('HGET', state, 'suspect')
-if #ids > 0 then
-  for _, entry in ipairs(redis.call('XCLAIM', stream, group, consumer, 0, unpack(ids))) do
+    local entry = redis.call('XCLAIM', stream, group, consumer, 0, id)[1]
     if entry then
-      taken[#taken + 1] = {entry[1], entry[2], attempts[entry[1]], entry[1] == out and 1 or 0}
-      attempts[entry[1]] = nil
+      taken[#taken + 1] = {id, entry[2], attempts_of(rows[i], note) + 1, id == out and 1 or 0}
+      bytes = bytes + size_of(entry[2])
+    else
+      -- It had been trimmed. Redis 6.2 keeps such an entry pending.
+      forget_destroyed({id})
     end
   end
-  -- What is left had been trimmed. Redis 6.2 keeps such an entry pending.
-  for id in pairs(attempts) do forget_destroyed({id}) end
+  if bytes > BYTES_PER_CALL then break end
 end
 if #rows > 0 and #held_by(RELEASED, 1) > 0 then wake_workers() end
 return taken

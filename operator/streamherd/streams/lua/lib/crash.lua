@@ -30,6 +30,10 @@ local function on_each_stream(action)
   return result
 end
 
+local function scores_of(number)
+  return number * PER_CRASH, (number + 1) * PER_CRASH - 1
+end
+
 local function new_crash()
   local last = 0
   on_each_stream(function() last = math.max(last, redis.call('HGET', state, 'last_crash') or 0) end)
@@ -90,22 +94,14 @@ local function judge_last(number, row, guilty)
   end)
 end
 
-local function forget_crash(number)
-  on_each_stream(function() redis.call('HDEL', state, 'crash:' .. number) end)
-end
-
 -- Once all that the process held has been made suspect. Without a reason, no entry is charged for this crash.
 local function close_crash(crash, consumer, reason)
   local field = 'crash:' .. crash.number
   on_each_stream(function()
     local facts = load(field)
     if facts and not facts.undecided then store(field, {consumer = consumer, reason = reason, at = now}) end
-    local score = crash.number * PER_CRASH
-    local only = crash.entries == 1 and redis.call('ZRANGEBYSCORE', crashes, score, score + PER_CRASH - 1)[1]
+    local only = crash.entries == 1 and redis.call('ZRANGEBYSCORE', crashes, scores_of(crash.number))[1]
     local row = only and pending_row(only)
-    if row and row[2] == SUSPECTS then
-      judge_last(crash.number, row, true)
-      redis.call('HDEL', state, field)
-    end
+    if row and row[2] == SUSPECTS then judge_last(crash.number, row, true) end
   end)
 end

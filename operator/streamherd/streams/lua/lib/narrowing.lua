@@ -38,8 +38,8 @@ local budget, more_to_drop = 5 * PAGE, false
 -- Drops a crash's finished entries. Returns those that wait, the least suspected first, and whether they are all that
 -- is left and each of the others is known to be done; or nothing while some are awaited.
 local function left_of(number)
-  local low, high, waiting, others, undecided = number * PER_CRASH, (number + 1) * PER_CRASH - 1, {}, false, false
-  local most = {}
+  local low, high = scores_of(number)
+  local waiting, others, undecided, most = {}, false, false, {}
   on_each_stream(function()
     local top = redis.call('ZRANGE', crashes, high, low, 'BYSCORE', 'REV', 'LIMIT', 0, 1)[1]
     most.crashes = math.max(most.crashes or 1, top and notes_of({{top}})[1].crashes or 1)
@@ -92,7 +92,6 @@ local function narrow_down(may_send)
       sent = send_out(ids)
     end
     use_stream(1)
-    if waiting and #waiting <= 1 and all then forget_crash(number) end
     after = (number + 1) * PER_CRASH
   end
   return sent

@@ -49,6 +49,15 @@ local function record_for_worker(consumer, worker, news)
   if field then add_outcomes(field, outcomes_of(field), news) end
 end
 
+local function has_working_peer(consumer)
+  for _, living in ipairs({leases, processes}) do
+    for name in pairs(fields_of(redis.call('HGETALL', living))) do
+      if name ~= consumer and outcomes_of(worker_field(name)).streak == 0 then return true end
+    end
+  end
+  return false
+end
+
 local function record(consumer, news)
   local worker, all = outcomes_of(worker_field(consumer)), outcomes_of(WHOLE_GROUP)
   local was_failing = worker.failing_since
@@ -57,7 +66,7 @@ local function record(consumer, news)
   worker.reports = worker.reports or news.reported
   record_for_worker(consumer, worker, news)
   -- One broken worker's probes must not look like an outage of all.
-  if was_failing then news.first = 0 end
+  if was_failing and not all.failing_since and has_working_peer(consumer) then news.first = 0 end
   add_outcomes(WHOLE_GROUP, all, news)
   add_to_total('failed', news.failed or 0)
 end
