@@ -112,17 +112,16 @@ async def test_auto_requeues_for_workers_that_turn_out_never_to_claim(lab, crash
     assert victim in lab.kubectl("describe", "scg", group.name)
 
 
-async def test_a_frozen_worker_loses_its_entries_after_the_ack_timeout(lab, crash):
+async def test_a_frozen_worker_loses_its_entries_after_the_ack_timeout_and_is_replaced(lab, crash):
     recovery = {"redelivery": "Requeue", "ackTimeout": "5s"}
     retry = {"backoff": {"initial": "100ms"}}
     group = await lab.example("plain", autoscaling=None, replicas=2, recovery=recovery, retry=retry).start()
     await group.send(10, work_ms=400)
     victim = await group.holder(at_least=5)
+    before = await group.pods()
     lab.cluster.signal(lab.namespace, victim, "STOP")
-    try:
-        await group.finished()
-    finally:
-        lab.cluster.signal(lab.namespace, victim, "CONT")
+    await group.finished()
+    await replaced(group, before, [victim])
 
 
 @pytest.mark.long
@@ -141,7 +140,4 @@ async def test_poison_that_crashes_every_pod_is_dead_lettered_without_its_neighb
     await until(dead_letters, timeout=240)
     await group.finished(but_for=frozenset([poison]))
     assert [fields[b"id"].decode() for _, fields in await dead_letters()] == [poison]
-    containers = [pod["status"]["containerStatuses"][0] for pod in (await group.pods()).values()]
-    # A container that waits out its crash backoff has crashed once more than it has restarted.
-    crashes = sum(each["restartCount"] + ("running" not in each["state"]) for each in containers)
-    assert 2 <= crashes <= retry["maxAttempts"]
+    assert 2 <= (await group.status())["totals"]["failed"] <= retry["maxAttempts"] + 4

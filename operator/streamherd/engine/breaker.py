@@ -3,7 +3,7 @@
 import math
 import random
 
-from streamherd.streams.health import Health
+from streamherd.streams.health import WorkerHealth
 
 PROBE_EVERY = 2.0
 """Seconds between two probes of a whole group in an outage, and of one worker otherwise."""
@@ -20,7 +20,7 @@ class Breaker:
     """Redis decides whether it is open. It then lets single entries through, until successes close it."""
 
     def __init__(self) -> None:
-        self.health = Health()
+        self.health = WorkerHealth()
         self.released_cursor = b"0-0"
         """The last released entry that was probed."""
         self.passed_over_from = b"0-0"
@@ -43,7 +43,7 @@ class Breaker:
     def last_passed_over(self) -> tuple[bytes, int]:
         return self.passed_over_from, _LONGEST_REACH
 
-    def hear(self, health: Health) -> None:
+    def hear(self, health: WorkerHealth) -> None:
         if not (health.failing and health.streak):
             self._probes = 0
         self.health = health

@@ -13,7 +13,7 @@ from streamherd.engine.settings import Settings
 from streamherd.policy.blame import Cause, Failure
 from streamherd.streams.client.connect import Client
 from streamherd.streams.group import Group
-from streamherd.streams.health import Health
+from streamherd.streams.health import WorkerHealth
 
 _OUTCOMES = {
     Cause.HANDLER_ERROR: "failed",
@@ -65,7 +65,7 @@ class ConsumedStream:
         before, self._reported = self._reported, self.outcomes["succeeded"]
         return self._reported - before
 
-    def hear(self, health: Health) -> None:
+    def hear(self, health: WorkerHealth) -> None:
         if health.failing and not self.breaker.is_open:
             log.warning(
                 "Almost every entry of %s fails. Only probing, at no cost in attempts.", printable(self.name)

@@ -11,7 +11,7 @@ from streamherd.api.spec import Copies, Retry
 from streamherd.policy.blame import Failure, Release
 from streamherd.policy.snapshot import GroupSnapshot
 from streamherd.streams.client.connect import Client
-from streamherd.streams.health import Health
+from streamherd.streams.health import WorkerHealth
 from streamherd.streams.keys import GroupKeys, default_dead_letter_stream, stream_key
 from streamherd.streams.scripts import Argument, script
 from streamherd.streams.snapshot import parse_snapshot
@@ -72,7 +72,7 @@ class Settled(NamedTuple):
     again: int
     condemned: int
     """Call `advance`, which confirms them, and then `dead_letter`."""
-    health: Health | None = None
+    health: WorkerHealth | None = None
 
 
 class Taken(NamedTuple):
@@ -180,7 +180,7 @@ class Group:
                 arguments.append((succeeded + number) // len(starts))
             reply = await self.run_script("give_up", consumer, *arguments)
             again, condemned = again + reply[0], condemned + reply[1]
-            health = None if succeeded is None else Health.parse(reply[2])
+            health = None if succeeded is None else WorkerHealth.parse(reply[2])
         return Settled(again, condemned, health)
 
     async def advance(self) -> Progress:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 
-class Health(NamedTuple):
+class WorkerHealth(NamedTuple):
     """In the order of `health_of` in lua/lib/outcomes.lua."""
 
     in_doubt: bool = False

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from streamherd.streams.group import Group, milliseconds
-from streamherd.streams.health import Health
+from streamherd.streams.health import WorkerHealth
 
 
 class Joined(NamedTuple):
@@ -16,7 +16,7 @@ class Renewed(NamedTuple):
     draining: bool
     owned: bool
     """Whether an operator looks after the group."""
-    health: Health
+    health: WorkerHealth
 
 
 async def join(group: Group, consumer: bytes, token: str, seconds: float, takes_over: str) -> Joined | None:
@@ -30,4 +30,8 @@ async def renew(
 ) -> Renewed | None:
     """None if the lease is lost. `succeeded` is the entries done since they were last reported."""
     reply = await group.run_script("renew", consumer, token, milliseconds(seconds), pod, succeeded)
-    return Renewed(reply[0] / 1000, bool(reply[1]), bool(reply[2]), Health.parse(reply[3])) if reply else None
+    return (
+        Renewed(reply[0] / 1000, bool(reply[1]), bool(reply[2]), WorkerHealth.parse(reply[3]))
+        if reply
+        else None
+    )
