@@ -678,7 +678,7 @@ spec:
                     type: number
                   failures:
                     default: 0
-                    description: 'Deliveries that failed each second: errors, timeouts and crashes.'
+                    description: 'Deliveries that failed each second: errors, rejections, timeouts and crashes.'
                     type: number
                   perWorker:
                     type: number
@@ -747,7 +747,8 @@ spec:
                       description: The entries that it holds.
                       type: integer
                     state:
-                      description: What its pod is doing; Gone if it has none, or Unknown for a name that is not ours.
+                      description: What its pod is doing; Gone if it has none, NotOurs if it is another workload's, or else
+                        Unknown.
                       type: string
                   required:
                   - name
@@ -769,6 +770,10 @@ spec:
                   failed:
                     default: 0
                     description: Deliveries that failed, whether or not they cost an attempt. A crash counts once.
+                    type: integer
+                  postponed:
+                    default: 0
+                    description: Deliveries that a handler put off with RetryAfter or Throttled.
                     type: integer
                   requeued:
                     default: 0

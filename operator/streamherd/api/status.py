@@ -39,7 +39,7 @@ class ConsumerStatus(Model):
     pending: int
     """The entries that it holds."""
     state: str
-    """What its pod is doing; Gone if it has none, or Unknown for a name that is not ours."""
+    """What its pod is doing; Gone if it has none, NotOurs if it is another workload's, or else Unknown."""
 
 
 class StreamStatus(Model):
@@ -61,7 +61,7 @@ class Rates(Model):
     completions: float = 0
     """Entries finished with success each second."""
     failures: float = 0
-    """Deliveries that failed each second: errors, timeouts and crashes."""
+    """Deliveries that failed each second: errors, rejections, timeouts and crashes."""
     per_worker: float | None = None
     """Entries that one busy worker finishes each second, once measured."""
 
@@ -73,6 +73,8 @@ class Totals(Model):
     """Failures that workers reported and that led to another attempt."""
     failed: int = 0
     """Deliveries that failed, whether or not they cost an attempt. A crash counts once."""
+    postponed: int = 0
+    """Deliveries that a handler put off with RetryAfter or Throttled."""
     requeued: int = 0
     """Entries added to their stream again."""
     dead_lettered: int = 0

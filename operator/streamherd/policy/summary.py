@@ -76,6 +76,7 @@ def load(
         given_up=sum(each.condemned for each in snapshots) + so_far["dead_lettered"],
         failed=so_far["failed"],
         retried=so_far["retried"],
+        postponed=so_far["postponed"],
         reported=sum(each.outcomes.succeeded for each in snapshots),
         hindrance=failures.hindrance(snapshots),
     )

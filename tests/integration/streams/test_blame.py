@@ -135,6 +135,14 @@ async def test_a_last_attempt_counts_only_once_the_entries_behind_it_have_shown_
     )
 
 
+async def test_rejections_are_failures_but_no_outage_and_postponing_is_neither(scene):
+    await fail(scene, b"w-0", 20, Failure(Cause.REJECTED, "Reject: void"))
+    await fail(scene, b"w-0", 30, Failure(Cause.POSTPONED, "RetryAfter", wait=60))
+    snapshot = await scene.group.observe()
+    assert (snapshot.totals, snapshot.commonest_error) == ({"failed": 20, "postponed": 30}, "Reject: void")
+    assert (snapshot.outcomes.failing_since, snapshot.condemned) == (None, 20)
+
+
 async def test_the_commonest_error_is_found_among_texts_that_differ_in_their_numbers(scene):
     errors = [f"KeyError: {n}" for n in range(3)] + ["\udcff" * 400, "ValueError", "ValueError"]
     for error in errors:

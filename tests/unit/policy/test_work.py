@@ -162,7 +162,7 @@ def test_failures_that_keep_opening_the_breaker_for_a_moment_are_told():
 @pytest.mark.parametrize(("successes", "shown"), [(0, {"Throttled": "Throttled"}), (20, {})])
 def test_deliveries_that_are_put_off_are_told_only_when_almost_none_succeeds(successes, shown):
     def scenario(second):
-        return {"retrying": 50, "done": int(successes * second), "totals": {"retried": int(100 * second)}}
+        return {"retrying": 50, "done": int(successes * second), "totals": {"postponed": int(100 * second)}}
 
     group = Group()
     assert group.run(30, scenario) == shown

@@ -54,8 +54,7 @@ class Shares:
         elif load.at - self._unexplained_at >= OUTAGE_AFTER:
             self.failed, self.postponed = Share(), Share()
             return
-        failed = load.failed_since(last)
-        self.failed.add(failed, last, load)
+        self.failed.add(load.failed_since(last), last, load)
         # One entry may be put off any number of times.
-        postponed = max(0, load.retried - last.retried - failed) if load.retrying >= _TELLING else 0
+        postponed = max(0, load.postponed - last.postponed) if load.retrying >= _TELLING else 0
         self.postponed.add(postponed, last, load)

@@ -40,9 +40,10 @@ class Load:
     given_up: int = 0
     """A running total of the dead letters, with those about to be written."""
     failed: int = 0
-    """A running total of the deliveries that ended in an error, a timeout or a crash."""
+    """A running total of the deliveries that ended in an error, a rejection, a timeout or a crash."""
     retried: int = 0
-    """A running total of those that a worker gave back to be tried again, whether failed or put off."""
+    """A running total of the failures that a worker gave back to be tried again."""
+    postponed: int = 0
     reported: int = 0
     """A running total of the successes in the record of outcomes, which may miss some."""
     hindrance: Reason | None = None
@@ -58,9 +59,9 @@ class Load:
         return self.added - self.work - self.held - self.retrying - self.given_up
 
     def failed_since(self, last: "Load") -> int:
-        # A rejected entry shows only as a dead letter. So does one saved from trimming during a hindrance.
+        # The library of release 0.1.0 records no failures. In a hindrance, dead letters are from trimming.
         given_up = 0 if self.hindrance or last.hindrance else self.given_up - last.given_up
-        return max(0, self.failed - last.failed, given_up)
+        return max(0, self.failed - last.failed, self.retried - last.retried, given_up)
 
 
 @dataclass(frozen=True, slots=True)

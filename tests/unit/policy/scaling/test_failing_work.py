@@ -61,7 +61,7 @@ def test_a_group_that_fails_some_entries_still_grows():
 def test_a_group_that_puts_every_entry_off_does_not_grow():
     scaler, workers = Scaler(), (WorkerLoad(0, WorkerState.READY, 1),)
     for at in range(60):
-        load = Load(at, 600, 99, 1, 0, 1, workers, retrying=500, retried=100 * at)
+        load = Load(at, 600, 99, 1, 0, 1, workers, retrying=500, postponed=100 * at)
         assert scaler.decide(Autoscaling(backlog_per_replica=50 if at else 100), load).replicas == 1
 
 

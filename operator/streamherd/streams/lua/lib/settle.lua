@@ -7,8 +7,8 @@ local function backoff(id, step)
   return rules.initial > 0 and math.floor(wait * (0.8 + 0.4 * chance)) or 0
 end
 
--- Moves XPENDING rows. For each, `fate(row, note, i)` gives the holding consumer, the attempts used and the
--- milliseconds until it is due, if it has a time, and may change the note. Returns how many will be tried again and how many are condemned.
+-- Moves XPENDING rows. For each, `fate(row, note, i)` may change the note, and gives the holding consumer, the attempts
+-- used and the milliseconds until it is due, if it has a time. Returns how many will be tried again, and how many not.
 local function dispose(rows, fate)
   local batches, written, cleared, schedule = {}, {}, {}, {[WAITING] = {}, [SUSPECTS] = {}}
   local function append(list, first, second) list[#list + 1], list[#list + 2] = first, second end
@@ -87,8 +87,10 @@ local function settle(consumer, rows, failures, news)
   news.first = news.first or 0
   for i, note in ipairs(notes_of(rows)) do
     local failure = failures[i]
-    if failure.blame == 'error' then
+    if failure.blame == 'error' or failure.blame == 'permanent' then
       errors[#errors + 1] = (failure.error or '') ~= '' and failure.error or failure.reason
+    end
+    if failure.blame == 'error' then
       local others_succeeded = failure.at and succeeded_at > failure.at
       if attempts_of(rows[i], note) <= 1 and not others_succeeded then news.first = news.first + 1 end
     end
