@@ -48,21 +48,24 @@ class ReplyParser(BaseParser):
     async def read_response(self, disable_decoding: bool = False) -> Any:
         if not self._connected:
             raise _closed()
-        reply = self._replies.gets()
-        while reply is _INCOMPLETE:
-            received = 0
-            try:
-                async with asyncio.timeout(self._timeout):
-                    while reply is _INCOMPLETE and received < PROGRESS:
-                        received += await self._receive()
-                        reply = self._replies.gets()
-            except TimeoutError:
-                raise exceptions.TimeoutError(f"Timeout reading from {self._address}") from None
+        reply = await self._next_reply()
         # Such as LOADING or NOAUTH, after which redis-py must drop the connection.
         first = reply[0] if isinstance(reply, list) and reply else reply
         if isinstance(first, exceptions.ConnectionError):
             raise first
         return reply
+
+    async def _next_reply(self) -> Any:
+        while True:
+            received = 0
+            try:
+                async with asyncio.timeout(self._timeout):
+                    while (reply := self._replies.gets()) is _INCOMPLETE:
+                        received += await self._receive()
+                    return reply
+            except TimeoutError:
+                if received < PROGRESS:
+                    raise exceptions.TimeoutError(f"Timeout reading from {self._address}") from None
 
     async def _receive(self) -> int:
         """Waits for more bytes to reach hiredis, and returns how many did."""
