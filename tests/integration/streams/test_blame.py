@@ -1,6 +1,7 @@
 """Which failures cost an entry an attempt, on a real Redis."""
 
 import asyncio
+import random
 
 import pytest
 
@@ -245,6 +246,22 @@ async def test_suspects_are_narrowed_down_by_halves_while_new_entries_flow(redis
             break
     assert [letter[b"streamherd-id"] for letter in letters] == [ids[poison]]
     assert crashes <= (2 if poison == 0 else 8)
+
+
+async def test_poison_that_is_left_over_when_the_good_entries_are_done_is_no_outage(scene):
+    poison = set(random.Random(1).sample(range(600), 40))
+    await scene.add(600)
+    for _ in range(2000):
+        await look_after(scene)
+        await scene.group.requeue()
+        for entry, fields in await scene.read("w-0", 10):
+            if int(fields[b"n"]) in poison:
+                await scene.release(b"w-0")
+                break
+            await done(scene, [entry])
+        if (await scene.group.observe()).is_idle:
+            break
+    assert sorted(int(letter[b"n"]) for letter in await scene.dead_letters()) == sorted(poison)
 
 
 async def test_a_workers_own_sweep_cannot_take_the_suspects_together(scene):

@@ -62,7 +62,7 @@ local more = on_each_stream(function(number)
     take_back(rows, place.from == '-')
     if crashed and place.recorded ~= number then
       place.recorded = number
-      record(consumer, {failed = 1, first = place.crash.known and 0 or 1, crashed = true})
+      record(consumer, {failed = 1, first = place.crash.explained and 0 or 1, crashed = true})
       record_errors({reason})
     end
   end

@@ -43,11 +43,14 @@ end
 
 -- Makes suspects of XPENDING rows. Those in their first crash are released at once, but for the oldest.
 local function suspect(crash, rows, reclaimed)
-  local scores = {}
+  local scores, succeeded_at = {}, outcomes_of(WHOLE_GROUP).succeeded_at
   dispose(rows, function(row, note)
     leave_undecided(note)
     if note.charged then redis.call('HSET', state, 'rest_until', now + REST) end
-    crash.known, crash.repeated = crash.known or note.charged, crash.repeated or note.crashes
+    -- A crash with an entry that was in one before others succeeded says nothing of an outage.
+    note.suspected_at = note.suspected_at or now
+    crash.explained = crash.explained or note.charged or note.suspected_at < succeeded_at
+    crash.repeated = crash.repeated or note.crashes
     crash.entries = crash.entries + 1
     note.crash, note.crashes, note.reclaimed = crash.number, (note.crashes or 0) + 1, reclaimed
     note.reason, note.consumer, note.failed_at = nil, nil, nil

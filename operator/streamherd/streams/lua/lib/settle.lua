@@ -68,7 +68,7 @@ local function fate_of_failure(row, note, failure, excused)
     if now - note.postponed_at < max_outage then return WAITING, refunded(row, note), failure.wait or 0 end
   end
   -- The process outlived this entry, which clears it of suspicion.
-  note.crash, note.crashes, note.charged, note.reclaimed = nil, nil, nil, nil
+  note.crash, note.crashes, note.charged, note.suspected_at, note.reclaimed = nil, nil, nil, nil, nil
   if blame == 'permanent' then
     note.reason, note.consumer = failure.reason, row[2]
     return CONDEMNED, attempts
