@@ -168,7 +168,7 @@ class Group:
         `succeeded` reports the entries done since the last report, and asks for the worker's health.
         """
         again, condemned, health = 0, 0, None
-        starts = range(0, len(failures) or 1, PAGE)
+        starts = range(0, len(failures) or succeeded is not None, PAGE)
         for number, start in enumerate(starts):
             arguments: list[Argument] = []
             for entry_id, (cause, error, wait, _) in failures[start : start + PAGE]:
