@@ -4,6 +4,7 @@ import asyncio
 import threading
 from collections.abc import Coroutine
 from concurrent.futures import Future
+from contextvars import copy_context
 from typing import Any
 
 
@@ -22,5 +23,5 @@ def in_thread(
         else:
             outcome.set_result(None)
 
-    threading.Thread(target=main, name=name, daemon=True).start()
+    threading.Thread(target=copy_context().run, args=(main,), name=name, daemon=True).start()
     return outcome

@@ -15,6 +15,7 @@ from streamherd.engine.logs import log
 from streamherd.engine.settings import Settings
 from streamherd.engine.threads import in_thread
 from streamherd.worker import gc_tuning
+from streamherd.worker.exiting import bounded_exit
 from streamherd.worker.handler import Handler, Options
 from streamherd.worker.runners import run_handlers
 
@@ -80,6 +81,7 @@ class Worker:
             raise Problem(Reason.FAILED, "The worker has no handler. Decorate a function with @app.handler.")
         return self._handler
 
+    @bounded_exit()
     def run(self, settings: Settings | None = None) -> None:
         """Work until SIGTERM or SIGINT, then stop in good order. A second SIGINT cuts handlers short."""
         engine = Engine(self.registered, settings or Settings.from_environment())
@@ -116,6 +118,8 @@ class Worker:
             if not handlers.cancelling():
                 handlers.cancel()
             await asyncio.wait([handlers], timeout=_UNWINDING)
+        # Closing the loop waits for its default executor, where a call may be stuck.
+        engine.stop(at_once=True)
         finished.result()
         if handlers.done() and not handlers.cancelled():
             handlers.result()

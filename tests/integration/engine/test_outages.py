@@ -138,8 +138,8 @@ async def test_a_full_redis_is_drained_all_the_same(jobs, own_server):
     seen = []
 
     def handle(message):
-        seen.append(message)
-        assert message.attempt > 1
+        seen.append(message.id)
+        assert seen.count(message.id) > 1
 
     await jobs.add(20)
     await jobs.group.ensure("Beginning")

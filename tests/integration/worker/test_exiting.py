@@ -12,8 +12,8 @@ FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 @pytest.fixture
 def spawn(jobs):
-    def start(app, **settings):
-        command = [sys.executable, "-c", "from streamherd.cli import main; main()", "worker"]
+    def start(app, program="from streamherd.cli import main; main()", **settings):
+        command = [sys.executable, "-c", program, "worker"]
         environment = {"PATH": os.environ["PATH"], **jobs.environment(attempts=1, **settings)}
         with (jobs.folder / "log").open("w") as log:
             words = [*command, f"stuck_worker:{app}"]
@@ -38,11 +38,17 @@ async def test_the_process_exits_when_a_timed_out_handler_is_stuck_in_a_thread_p
     assert log.count("for these threads: uploads_0.") == 2
 
 
+async def test_a_program_that_calls_run_itself_exits_too(jobs, spawn):
+    await jobs.add()
+    assert await jobs.exit_code(spawn("waits", "import stuck_worker; stuck_worker.waits.run()")) == 1
+    assert log_of(jobs).count("goodbye") == 1
+
+
 @pytest.mark.parametrize("pool", ["own", "default"])
 async def test_sigterm_ends_the_process_with_0_though_a_thread_is_stuck(jobs, spawn, eventually, pool):
     await jobs.add(**{pool: 1})
-    process = spawn("awaits", gracePeriodSeconds=2)
-    await eventually(lambda: "hanging" in log_of(jobs))
+    process = spawn("awaits", gracePeriodSeconds=300)
+    await eventually(lambda: "hanging in eu" in log_of(jobs))
     process.terminate()
     assert await jobs.exit_code(process) == 0
     assert log_of(jobs).count("goodbye") == 1
