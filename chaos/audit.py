@@ -185,9 +185,10 @@ def _recovery_from(trouble: Strike, history: History, done_at: list[float]) -> R
 
 
 def _without_work(history: History, group: str) -> list[tuple[float, float]]:
-    """When no entry of the group could be done, since its Redis or its dependency was down."""
+    """When no entry of the group could be done, for want of its Redis, its dependency or any worker."""
     down = [each for each in history.troubles if each.fault is Fault.DEPENDENCY_DOWN]
-    return [(each.began, each.ended) for each in (*history.outages, *down) if each.group == group]
+    strikes = (*history.outages, *down, *history.without_workers)
+    return [(each.began, each.ended) for each in strikes if each.group == group]
 
 
 def _without_operator(history: History, cause: str, group: str, node: str) -> list[tuple[float, float]]:

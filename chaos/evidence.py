@@ -27,6 +27,7 @@ class Evidence:
         events = [{"at": strike.began, **dataclasses.asdict(strike)} for strike in history.strikes]
         events += [{"at": each.began, "outage": dataclasses.asdict(each)} for each in history.outages]
         events += [{"at": each.began, "trouble": dataclasses.asdict(each)} for each in history.troubles]
+        events += [{"at": each.began, "without workers": each.group} for each in history.without_workers]
         for orphans in history.orphans:
             waited = round(history.until_done(orphans), 2)
             events.append(

@@ -49,6 +49,8 @@ class History:
     """Of Redis: one for each group on the shard that was hit."""
     troubles: list[Strike] = field(default_factory=list)
     """Of the application. A broken worker's lasts from its first failure until its pod is deleted."""
+    without_workers: list[Strike] = field(default_factory=list)
+    """Just after the API server was back, each second in which a group had processes only in deleted pods."""
     force_deleted: dict[str, Strike] = field(default_factory=dict)
     """By the pod's uid. Each ends with the pod's last process, which works on until the kubelet hears."""
     leaderless: list[float] = field(default_factory=list)

@@ -14,7 +14,7 @@ from redis.exceptions import RedisError
 from chaos.audit import Audit, audit
 from chaos.evidence import Evidence
 from chaos.faults import Faults
-from chaos.history import History
+from chaos.history import History, Strike
 from chaos.plan import FAILED, GROUPS, Fault, Profile, schedule
 from chaos.processes import OPERATOR, PodProcess, Processes
 from chaos.stage import Stage
@@ -28,6 +28,8 @@ from streamherd.streams.tasks import end
 STUCK_AFTER = 60.0
 """Seconds without any change, after the last fault, until what is left counts as stranded."""
 LONGEST_DRAIN = 600.0
+# A kubelet that lost the API server may wait this long to watch again, and until then starts no new pod.
+KUBELET_BACK_OFF = 60.0
 
 
 class Run:
@@ -56,9 +58,8 @@ class Run:
             async with asyncio.TaskGroup() as background:
                 watching = background.create_task(self._processes.watch(5 if self._profile.soak else 1))
                 following = background.create_task(self._follow())
-                timing = [
-                    background.create_task(each) for each in (self._time_recoveries(), self._time_renewals())
-                ]
+                timers = (self._time_recoveries(), self._time_renewals(), self._time_absences())
+                timing = [background.create_task(each) for each in timers]
                 async with asyncio.TaskGroup() as tasks:
                     for group in GROUPS:
                         tasks.create_task(self._traffic.produce(group, self._profile, self._seed))
@@ -104,6 +105,21 @@ class Run:
                     last = lease
                     self._history.renewals.append(time.time())
             await asyncio.sleep(0.5)
+
+    async def _time_absences(self) -> None:
+        history, fault = self._history, Fault.API_SERVER_STOPPED
+        while True:
+            began = time.time()
+            await asyncio.sleep(1)
+            if any(each.fault is fault and began < each.ended + KUBELET_BACK_OFF for each in history.strikes):
+                with contextlib.suppress(KubeError):
+                    pods = await self._stage.api.list(PODS.path(self._stage.namespace))
+                    staying = {p["metadata"]["uid"] for p in pods if "deletionTimestamp" not in p["metadata"]}
+                    history.without_workers += [
+                        Strike(fault, group, began, time.time())
+                        for group in GROUPS
+                        if not any(process.pod_uid in staying for process in self._processes.of(group))
+                    ]
 
     async def _follow(self) -> None:
         history = self._history

@@ -209,3 +209,10 @@ def test_an_outage_of_the_dependency_excuses_no_dead_letter_duplicate_or_slow_re
     dead_letter, slow = audit(history, remains).failures
     assert "without being poison" in dead_letter
     assert Fault.WORKER_KILLED in slow
+
+
+@pytest.mark.parametrize(("group", "passes"), [("plain", True), ("library", False)])
+def test_work_need_not_go_on_while_the_kubelets_start_no_worker_for_it(history, remains, group, passes):
+    history.outages.append(Strike(Fault.REDIS_RESTARTED, "plain", 70, 75))
+    history.without_workers += [Strike(Fault.API_SERVER_STOPPED, group, at, at + 1) for at in range(80, 95)]
+    assert (audit(history, remains).failures == []) == passes
