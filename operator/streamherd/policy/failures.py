@@ -102,7 +102,7 @@ def broken_workers(
         for name, outcomes in snapshot.worker_outcomes.items()
         if name in pods
         and outcomes.failing_since is not None
-        and snapshot.now - outcomes.failing_since > _ALONE_FOR
+        and outcomes.failed_at - max(outcomes.failing_since, snapshot.outcomes.excused_at) > _ALONE_FOR
         and snapshot.outcomes.succeeded_at > outcomes.failing_since
         and snapshot.now - outcomes.failed_at < RECENT
     }

@@ -41,7 +41,7 @@ class ClaimHistory:
         self._claimed: int | None = None
         self._waiting_since: float | None = None
         self._unclaimed_for = 0.0
-        self._claimed_at = self._requeued_at = -math.inf
+        self._claimed_at = self._requeued_at = self._leased_until = -math.inf
 
     def decide(
         self, recovery: Recovery, stream: str, snapshot: GroupSnapshot, *, worker_ready: bool
@@ -50,7 +50,7 @@ class ClaimHistory:
         if not snapshot.released:
             return Redelivery()
         waited = self._unclaimed_for >= recovery.requeue_after.seconds and worker_ready
-        library = bool(snapshot.leased)
+        library = self._has_library_workers(snapshot)
         obstacle = snapshot.copy_refusal and _COPY_REFUSALS[snapshot.copy_refusal]
         if not obstacle and (
             recovery.redelivery == "Requeue"
@@ -62,6 +62,12 @@ class ClaimHistory:
             unclaimed = f"No worker claims {entries(snapshot.released)} released on {printable(stream)}."
             return Redelivery(held=Problem(obstacle.reason, f"{unclaimed} {obstacle}"))
         return Redelivery(takeable=library or snapshot.now - self._claimed_at < MEMORY)
+
+    def _has_library_workers(self, snapshot: GroupSnapshot) -> bool:
+        """They may all be between two processes. So it takes a read without a lease to show otherwise."""
+        self._leased_until = max([self._leased_until, *(each.expires for each in snapshot.leases.values())])
+        since = snapshot.now - self._leased_until
+        return since < MEMORY and all(each.silent_for > since for each in snapshot.consumers)
 
     def _observe(self, snapshot: GroupSnapshot, worker_ready: bool) -> None:
         if self._claimed is not None and snapshot.claimed > self._claimed:

@@ -70,13 +70,12 @@ class _Evidence:
 
 
 class Replacements:
-    """Remembers when pods were replaced, and when each stream last had an outage, on the pods' clock."""
+    """Remembers when pods were replaced, on the pods' clock."""
 
     def __init__(self, resource: str) -> None:
         self._resource = resource
         self._latest = deque([-math.inf] * BURST, maxlen=BURST)
         self._replaced_at: dict[str, float] = {}
-        self._outage_at: dict[str, float] = {}
 
     def record(self, pod: str, now: float) -> None:
         self._latest.append(now)
@@ -87,7 +86,6 @@ class Replacements:
     ) -> list[Replacement]:
         """At most one for each pod, the soonest first. Recording one may put off the others."""
         evidence = [_Evidence(self._resource, stream, pods, now) for stream in streams]
-        self._outage_at.update({each.stream.name: now for each in evidence if each.in_outage})
         wanted = []
         for pod in pods.values():
             if _may_be_replaced(pod, [stream.snapshot for stream in streams], now):
@@ -152,7 +150,7 @@ class Replacements:
         if stream.in_outage or not failing:
             return None
         # When an outage ends, each worker is still failing until its own probes have succeeded.
-        recovered_at = self._outage_at.get(stream.stream.name, -math.inf) + CLOCK_ALLOWANCE
+        recovered_at = stream.snapshot.outcomes.excused_at - stream.skew + CLOCK_ALLOWANCE
         since = max(min(each.failing_since or 0 for each in failing) - stream.skew, recovered_at)
         failed_at = max(max(each.failed_at, each.crashed_at) for each in failing) - stream.skew
         peers = (

@@ -53,6 +53,8 @@ class Outcomes:
     """When entries were last taken from it because it had crashed, frozen or hung."""
     failing_since: float | None = None
     """Set while many different entries fail and almost none succeeds."""
+    excused_at: float = 0
+    """The last outcome that came while it was failing, which includes the success that ended that."""
 
 
 @dataclass(frozen=True, slots=True)

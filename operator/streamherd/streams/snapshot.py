@@ -16,7 +16,7 @@ from streamherd.policy.snapshot import (
 )
 
 _TIMES = ("now", "next_due_in", "oldest_waiting_age")
-_OUTCOME_TIMES = ("succeeded_at", "failed_at", "crashed_at", "failing_since")
+_OUTCOME_TIMES = ("succeeded_at", "failed_at", "crashed_at", "failing_since", "excused_at")
 _TOTALS = tuple(Totals.model_fields)
 
 

@@ -248,6 +248,21 @@ async def test_suspects_are_narrowed_down_by_halves_while_new_entries_flow(redis
     assert crashes <= (2 if poison == 0 else 8)
 
 
+async def test_with_quick_jobs_poison_anywhere_in_a_batch_costs_two_crashes_before_the_rest_are_done(scene):
+    ids, crashes = await scene.add(1000), 0
+    poison, left = set(ids[49::50]), set(ids) - set(ids[49::50])
+    while left:
+        batch = await take(scene)
+        batch += [entry for entry, _ in await scene.read("w-0", 10)] if len(batch) < 5 else []
+        if poison & set(batch):
+            crashes += 1
+            await scene.release(b"w-0")
+        else:
+            await done(scene, batch)
+            left -= set(batch)
+    assert crashes <= 2 * len(poison) + 10
+
+
 async def test_poison_that_is_left_over_when_the_good_entries_are_done_is_no_outage(scene):
     poison = set(random.Random(1).sample(range(600), 40))
     await scene.add(600)

@@ -2,7 +2,7 @@ import pytest
 
 from streamherd.api.spec import Recovery
 from streamherd.policy.redelivery import MEMORY, ClaimHistory
-from streamherd.policy.snapshot import RELEASED, GroupSnapshot, Lease
+from streamherd.policy.snapshot import RELEASED, Consumer, GroupSnapshot, Lease
 
 NOW = 2_000_000_000
 
@@ -50,6 +50,13 @@ def test_auto_never_requeues_for_library_workers():
     watcher.at(0, leases=leases)
     late = watcher.at(500, leases=leases)
     assert (late.requeue, late.takeable, late.held) == (False, True, None)
+
+
+def test_library_workers_that_have_all_just_crashed_get_no_copies_but_plain_successors_do():
+    watcher = Watcher()
+    watcher.at(0, leases={b"w-0": Lease(NOW, NOW + 15)})
+    assert not watcher.at(100, consumers=[Consumer(b"w-0", 0, 100)]).requeue
+    assert watcher.at(101, consumers=[Consumer(b"w-0", 0, 1)]).requeue
 
 
 def test_requeue_does_not_wait():

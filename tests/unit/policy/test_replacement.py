@@ -141,10 +141,8 @@ def test_a_worker_that_fails_while_a_peer_succeeds_is_replaced_once_a_minute():
 
 
 def test_a_worker_that_has_yet_to_notice_the_end_of_an_outage_is_not_broken():
-    memory = Replacements("w")
-    memory.wanted([stream(outcomes=ago(failing_since=600))], {}, NOW - 30)
     straggler = BROKEN | {b"w-0": ago(failing_since=600, failed_at=30)}
-    assert verdict(RUNNING, stream(straggler), memory=memory) is None
+    assert verdict(RUNNING, stream(straggler, outcomes=ago(excused_at=30))) is None
 
 
 def test_the_rate_is_bounded_and_pods_take_turns():

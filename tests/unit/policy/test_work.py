@@ -135,6 +135,17 @@ def test_a_broken_worker_is_named_for_as_long_as_its_pod_is_there():
     assert group.run(16, scenario) == {}
 
 
+def test_a_worker_that_has_yet_to_probe_after_an_outage_is_not_called_broken():
+    def scenario(second):
+        return well(second) | {
+            "leased": [b"jobs-0", b"jobs-1"],
+            "outcomes": Outcomes(succeeded_at=START + second, excused_at=START),
+            "worker_outcomes": {b"jobs-1": Outcomes(failing_since=START - 600, failed_at=START - 1)},
+        }
+
+    assert Group(pods=2).run(10, scenario) == {}
+
+
 def test_a_broken_workers_first_failures_are_not_called_an_outage():
     group = Group()
     opened = {"outcomes": Outcomes(failing_since=START, failed_at=START), "totals": {"failed": 8}}

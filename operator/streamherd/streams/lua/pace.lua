@@ -7,7 +7,7 @@ even_when_memory_is_full()
 
 -- While nothing is known, the rate starts low and doubles twice a second. Each throttling costs its wait, so once a rate
 -- has been found it is kept for many times as long, and only then rises steeply, until no limit is left.
-local FIRST_RATE, DOUBLES_EVERY, KEPT_FOR_WAITS, MOST_DOUBLINGS = 25, 500, 60, 12
+local FIRST_RATE, DOUBLES_EVERY, KEPT_FOR_WAITS, KEPT_AT_MOST, MOST_DOUBLINGS = 25, 500, 60, 300000, 12
 local throttle = load('throttle')
 
 local function doublings()
@@ -25,7 +25,7 @@ elseif wait then
     local reached = throttle.rate * 2 ^ doublings()
     local accepted = math.min(1000 * throttle.granted / (now - throttle.at), reached)
     rate = math.max(accepted, reached * (throttle.kept_for and 0.9 or 0.5))
-    kept_for = KEPT_FOR_WAITS * math.max(wait, 100)
+    kept_for = math.min(KEPT_FOR_WAITS * math.max(wait, 100), KEPT_AT_MOST)
   end
   throttle = {at = now, resumes = now + wait, rate = rate, kept_for = kept_for, granted = 0, next = 0}
 end

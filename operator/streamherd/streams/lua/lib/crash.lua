@@ -41,29 +41,32 @@ local function new_crash()
   return {number = last + 1, entries = 0}
 end
 
--- Makes suspects of XPENDING rows. Those in their first crash are released at once, but for the oldest.
+-- Makes suspects of XPENDING rows. Those in their first crash are released at once, but for the oldest; unless there is
+-- poison about, and no entry among them that was charged before and would explain this crash.
 local function suspect(crash, rows, reclaimed)
   local scores, succeeded_at = {}, outcomes_of(WHOLE_GROUP).succeeded_at
+  local poison_about = now - (redis.call('HGET', state, 'repeated_at') or 0) < 60000
   dispose(rows, function(row, note)
     leave_undecided(note)
     if note.charged then redis.call('HSET', state, 'rest_until', now + REST) end
     -- A crash with an entry that was in one before others succeeded says nothing of an outage.
     note.suspected_at = note.suspected_at or now
     crash.explained = crash.explained or note.charged or note.suspected_at < succeeded_at
-    crash.repeated = crash.repeated or note.crashes
+    crash.repeated, crash.charged = crash.repeated or note.crashes, crash.charged or note.charged
     crash.entries = crash.entries + 1
     note.crash, note.crashes, note.reclaimed = crash.number, (note.crashes or 0) + 1, reclaimed
     note.reason, note.consumer, note.failed_at = nil, nil, nil
     scores[#scores + 1] = crash.number * PER_CRASH + math.min(note.crashes, MOST_TIMES) * PER_TIME
       + math.max(PER_TIME - crash.entries, 0)
     scores[#scores + 1] = row[1]
-    local at_once = note.crashes == 1 and crash.entries > 1 and not reclaimed
+    local at_once = note.crashes == 1 and crash.entries > 1 and not reclaimed and (crash.charged or not poison_about)
     return at_once and RELEASED or SUSPECTS, math.min(refunded(row, note), rules.max_attempts - 1)
   end)
   if #rows > 0 then
     redis.call('ZADD', crashes, unpack(scores))
     redis.call('HSETNX', state, 'crash:' .. crash.number, '{}')
-    redis.call('HSET', state, 'suspects_moved_at', now)
+    redis.call('HSET', state, 'suspected_at', now)
+    if crash.repeated then redis.call('HSET', state, 'repeated_at', now) end
   end
 end
 

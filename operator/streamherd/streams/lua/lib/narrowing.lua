@@ -3,6 +3,8 @@
 
 -- A worker is taken to read no more than this many entries at once.
 local FAR_APART = 100
+-- A lot that crashes costs seconds. So few suspects go one at a time, where the last lot was done this quickly.
+local FEW, QUICKLY = 16, 1000
 
 -- The XPENDING row of an unfinished entry. A requeued copy is pending only once it has been read, and has no consumer.
 local function unfinished(id)
@@ -23,13 +25,16 @@ local function last_lot_is_near()
   local row = id and unfinished(id)
   if row and not row[2] then return select(3, count_range('(' .. id, '+', FAR_APART)) end
   if row and (row[2] == RELEASED or not HOLDING[row[2]]) then return is_awaited(row, notes_of({row})[1]) end
+  if id and not row then
+    redis.call('HSET', state, 'lot_took', now - (redis.call('HGET', state, 'lot_sent_at') or 0))
+  end
   if id then redis.call('HDEL', state, 'suspect') end
 end
 
 local function send_out(ids)
   table.sort(ids, precedes)
   local moved = move(ids, RELEASED)
-  if #moved > 0 then redis.call('HSET', state, 'suspect', moved[#moved], 'suspects_moved_at', now) end
+  if #moved > 0 then redis.call('HSET', state, 'suspect', moved[#moved], 'lot_sent_at', now) end
   return #moved
 end
 
@@ -84,8 +89,8 @@ local function narrow_down(may_send)
       use_stream(waiting[1].stream)
       judge_last(number, waiting[1].row, all and decided)
     elseif waiting and #waiting > 1 and may_send and sent == 0 then
-      local ids = {}
-      for i = 1, #waiting / 2 do
+      local ids, took = {}, tonumber(redis.call('HGET', state, 'lot_took')) or math.huge
+      for i = 1, #waiting <= FEW and took < QUICKLY and 1 or #waiting / 2 do
         if waiting[i].stream == waiting[1].stream then ids[#ids + 1] = waiting[i].row[1] end
       end
       use_stream(waiting[1].stream)
