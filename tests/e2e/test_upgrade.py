@@ -93,7 +93,7 @@ class Orders(Group):
             "notes": await self.redis.hgetall(self.notes),
             "retention": await self.redis.hgetall(f"{self.prefix}:%retention"),
             "dead letters": await self.redis.xrange(self.dead_letters),
-            "totals": (await self.reports_every_state())["totals"],
+            "totals": {name: n for name, n in (await self.reports_every_state())["totals"].items() if n},
             "generation": stateful_set["metadata"]["generation"],
             "process": (pod["metadata"]["uid"], pod["status"]["containerStatuses"][0]["containerID"]),
         }

@@ -113,7 +113,8 @@ async def test_what_a_suspended_group_would_do_is_what_it_then_does(site, redis,
     await strand("legacy-abc", 2)
     await strand("legacy-gone", 3)
     await site.create(suspend=True, recovery={"unknownConsumerTimeout": "1ms"})
-    status = await site.status(lambda status: status.would_do)
+    # Silence counts only once Redis has been in reach for a while.
+    status = await site.status(lambda status: len(status.would_do or ()) > 1)
     assert status.would_do == [
         "Release up to 3 entries on jobs: 3 from legacy-gone (no such pod, and long silent).",
         "Delete 1 consumer of jobs: legacy-gone.",
