@@ -78,6 +78,11 @@ class Workers(RuleBasedStateMachine):
 
     @initialize(max_attempts=st.integers(1, 5))
     def start(self, max_attempts):
+        self.make_groups(max_attempts)
+        self.add(b"jobs", ["good", "poison", "good"])
+        self.add(b"bulk", ["good"])
+
+    def make_groups(self, max_attempts):
         self.max_attempts = max_attempts
         rules = Rules(Retry(max_attempts=max_attempts, backoff=Backoff(initial=Duration("0s"))))
         self.groups = {
@@ -86,8 +91,6 @@ class Workers(RuleBasedStateMachine):
         for group in self.groups.values():
             self.run(group.ensure())
             self.run(group.scan())
-        self.add(b"jobs", ["good", "poison", "good"])
-        self.add(b"bulk", ["good"])
 
     @rule(
         stream=streams,
@@ -353,3 +356,24 @@ class Workers(RuleBasedStateMachine):
 @pytest.mark.parametrize("library", [True, False], ids=["library", "plain"])
 def test_nothing_is_lost_or_stolen_and_only_the_guilty_are_dead_lettered(redis_url, library):
     run_state_machine_as_test(lambda: Workers(redis_url, library=library), settings=BUDGET)
+
+
+@pytest.mark.parametrize("poisoned", STREAMS)
+def test_a_plain_worker_on_two_streams_has_only_the_poison_dead_lettered(redis_url, poisoned):
+    model = Workers(redis_url, library=False)
+    model.make_groups(max_attempts=2)
+    for stream in STREAMS:
+        model.add(stream, ["poison" if stream == poisoned else "good"])
+    for _ in range(10):
+        model.release(whole=True)
+        for stream in STREAMS:
+            for step in ("advance", "requeue", "dead_letter"):
+                model.look_after(stream, step)
+            model.read("w-0", stream, 10)
+        # It acknowledges at the end of a batch, so the poison always takes the good entry with it.
+        if "poison" in (model.kinds[job] for job in model.hands["w-0"].values()):
+            model.end("w-0", crashed=True)
+        model.finish("w-0")
+    dead = [model.kinds[job] for job in model.dead()]
+    model.teardown()
+    assert dead == ["poison"]
