@@ -140,6 +140,9 @@ class Acknowledger:
 
     async def _give_up(self, stream: ConsumedStream) -> None:
         failures, was_open = stream.failures.copy(), stream.breaker.is_open
+        if stream.ends_in_errors and (earlier := stream.successes_to_report()):
+            # Reported together, the last successes before an outage would outweigh its first failures.
+            await stream.group.give_up(self._lease.name, [], earlier)
         settled = await stream.group.give_up(self._lease.name, failures, stream.successes_to_report())
         del stream.failures[: len(failures)]
         stream.held.difference_update(entry_id for entry_id, _ in failures)

@@ -10,7 +10,8 @@ PROBE_EVERY = 2.0
 _FIRST_PAUSE = 0.05
 # A success this lately means that the dependency is there.
 _LATELY = 5.0
-_STREAK_AT_OPENING = 5
+STREAK_AT_OPENING = 5
+"""As in streams/lua/lib/outcomes.lua."""
 _LONGEST_REACH = 1000
 # After a crash, entries are fetched only as they can start, so that the next crash shows which had.
 _CAREFUL_FOR_SUCCESSES = 1000
@@ -58,7 +59,7 @@ class Breaker:
         self._probes, self._probed_at, self._chance = self._probes + 1, now, random.uniform(0.5, 1.5)
         if not self._in_outage:
             return 0
-        return int(min(2.0 ** min(self.health.streak - _STREAK_AT_OPENING, 30), _LONGEST_REACH))
+        return int(min(2.0 ** min(self.health.streak - STREAK_AT_OPENING, 30), _LONGEST_REACH))
 
     @property
     def _in_outage(self) -> bool:

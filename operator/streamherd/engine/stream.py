@@ -6,11 +6,11 @@ from collections import Counter
 from streamherd.api.problem import Problem, Reason
 from streamherd.api.text import as_bytes, printable
 from streamherd.api.worker_config import WeightedStream
-from streamherd.engine.breaker import Breaker
+from streamherd.engine.breaker import STREAK_AT_OPENING, Breaker
 from streamherd.engine.front_end import Entry
 from streamherd.engine.logs import log
 from streamherd.engine.settings import Settings
-from streamherd.policy.blame import Cause, Failure
+from streamherd.policy.blame import Blame, Cause, Failure
 from streamherd.streams.client.connect import Client
 from streamherd.streams.group import Group
 from streamherd.streams.health import WorkerHealth
@@ -42,6 +42,8 @@ class ConsumedStream:
         """These three have yet to reach Redis."""
         self.outcomes: Counter[str] = Counter()
         self._reported = 0
+        self._failed_after: list[int] = []
+        """For the latest errors, how many entries had succeeded before each."""
         self.breaker = Breaker()
 
         self.has_backlog = True
@@ -65,6 +67,11 @@ class ConsumedStream:
         before, self._reported = self._reported, self.outcomes["succeeded"]
         return self._reported - before
 
+    @property
+    def ends_in_errors(self) -> bool:
+        """Whether enough calls have failed since the last success to open the breaker by themselves."""
+        return self._failed_after == [self.outcomes["succeeded"]] * STREAK_AT_OPENING
+
     def hear(self, health: WorkerHealth) -> None:
         if health.failing and not self.breaker.is_open:
             log.warning(
@@ -81,4 +88,7 @@ class ConsumedStream:
 
     def give_up(self, entry_id: bytes, failure: Failure) -> None:
         self.failures.append((entry_id, failure))
+        if failure.cause.blame is Blame.ERROR:
+            self._failed_after.append(self.outcomes["succeeded"] + len(self.succeeded))
+            del self._failed_after[:-STREAK_AT_OPENING]
         self.outcomes[_OUTCOMES.get(failure.cause, "handed_back")] += 1

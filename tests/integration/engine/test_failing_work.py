@@ -50,6 +50,24 @@ async def test_an_outage_dead_letters_nothing_and_is_met_with_few_calls(jobs, ev
     assert calls[False] < 300
 
 
+async def test_an_outage_that_begins_in_the_last_entries_of_a_fast_burst_dead_letters_none(jobs, eventually):
+    app, up = Worker(), False
+
+    @app.batch_handler(size=1000)
+    async def handle(messages):
+        for message in messages:
+            if number(message) >= 980 and not up:
+                message.fail(ConnectionError())
+
+    await jobs.add(1000)
+    async with jobs.running(app):
+        await failed_at_least(jobs, eventually, 30)
+        await asyncio.sleep(0.5)
+        up = True
+        await jobs.drained()
+    assert await jobs.dead_letters() == []
+
+
 async def test_an_outage_of_one_stream_does_not_slow_another(jobs):
     async def handle(message):
         calls[message.stream] += 1
