@@ -18,6 +18,9 @@ SELDOM = 60.0
 # A process that was only paused gets this long to speak again.
 FROZEN_AFTER = 5.0
 BROKEN_AFTER = 10.0
+# A new pod may find no node, quota or image, where the old one would have restarted. So at most half of
+# the pods, or this many, wait for theirs. One that never comes is forgotten.
+AWAITED_AT_LEAST, AWAITED_FOR = 2, 300.0
 
 
 class Ailment(Enum):
@@ -76,8 +79,10 @@ class Replacements:
         self._resource = resource
         self._latest = deque([-math.inf] * BURST, maxlen=BURST)
         self._replaced_at: dict[str, float] = {}
+        self._awaited: set[str] = set()
 
     def record(self, pod: str, now: float) -> None:
+        self._awaited.add(pod)
         self._latest.append(now)
         self._replaced_at[pod] = now
 
@@ -86,6 +91,9 @@ class Replacements:
     ) -> list[Replacement]:
         """At most one for each pod, the soonest first. Recording one may put off the others."""
         evidence = [_Evidence(self._resource, stream, pods, now) for stream in streams]
+        self._awaited = {name for name in self._awaited if self._is_awaited(name, pods.get(name), now)}
+        if len(self._awaited) >= max(AWAITED_AT_LEAST, len(pods) // 2):
+            return []
         wanted = []
         for pod in pods.values():
             if _may_be_replaced(pod, [stream.snapshot for stream in streams], now):
@@ -94,6 +102,10 @@ class Replacements:
                     wanted.append(replace(found, due=max(found.due, self._latest[0] + BURST)))
         # Where more are due than the rate allows, they take turns.
         return sorted(wanted, key=lambda each: (max(each.due, now), self._last_replaced(each.pod)))
+
+    def _is_awaited(self, name: str, pod: Pod | None, now: float) -> bool:
+        has_run = pod and not pod.asked_to_stop and (pod.running or pod.backing_off_after)
+        return not has_run and now - self._replaced_at[name] < AWAITED_FOR
 
     def _last_replaced(self, pod: Pod) -> float:
         return self._replaced_at.get(pod.name, -math.inf)

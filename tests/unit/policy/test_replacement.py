@@ -145,6 +145,20 @@ def test_a_worker_that_has_yet_to_notice_the_end_of_an_outage_is_not_broken():
     assert verdict(RUNNING, stream(straggler, outcomes=ago(excused_at=30))) is None
 
 
+def test_no_more_than_half_of_the_pods_are_given_up_for_new_ones_that_do_not_start():
+    pods = {f"w-{n}": replace(BACKING_OFF, name=f"w-{n}") for n in range(8)}
+    names = [name.encode() for name in pods]
+    memory = Replacements("w")
+    seen = stream(dict.fromkeys(names, ago(crashed_at=0)), processes=dict.fromkeys(names, "a/0"))
+    for now in range(100):
+        for first in memory.wanted([seen], pods, NOW + now)[:1]:
+            memory.record(first.pod.name, NOW + now)
+            pods[first.pod.name] = replace(first.pod, uid="b", backing_off_after=None)
+    assert [pod.uid for pod in pods.values()] == [*"bbbbaaaa"]
+    pods["w-0"] = replace(RUNNING, uid="b")
+    assert memory.wanted([seen], pods, NOW + 100)
+
+
 def test_the_rate_is_bounded_and_pods_take_turns():
     pods = {f"w-{n}": replace(BACKING_OFF, name=f"w-{n}") for n in range(20)}
     names = [name.encode() for name in pods]
