@@ -5,6 +5,7 @@ entry is dead-lettered.
 """
 
 import asyncio
+import json
 import time
 from collections import Counter
 from dataclasses import replace
@@ -266,6 +267,8 @@ class Workers(RuleBasedStateMachine):
             self.run(self.redis.zadd(due, dict.fromkeys(waiting, 0)))
         if not (self.library and step == "requeue"):
             self.run(getattr(self.groups[stream], step)())
+        if step == "advance":
+            self.a_good_entry_is_charged_for_no_crash_of_another()
 
     @rule(worker=workers)
     def try_to_delete_a_consumer(self, worker):
@@ -316,6 +319,16 @@ class Workers(RuleBasedStateMachine):
         for job in self.dead():
             assert self.kinds[job] != "good"
             assert self.failures[job] + self.crashes[job] >= self.max_attempts
+
+    @invariant()
+    def a_good_entry_is_charged_for_no_crash_of_another(self):
+        """Unless that other was trimmed, which can look like its being done."""
+        if all(self.kinds[job] != "poison" for job in self.trimmed):
+            jobs = self.in_streams()
+            for stream, group in self.groups.items():
+                for entry, note in self.run(self.redis.hgetall(group.keys.key(b"notes"))).items():
+                    if self.kinds.get(job := jobs.get((stream, entry))) == "good":
+                        assert json.loads(note).get("charged", 0) <= self.kills[job]
 
     def teardown(self):
         try:
