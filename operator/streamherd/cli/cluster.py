@@ -76,12 +76,6 @@ class Cluster:
         selector = f"{names.GROUP_LABEL}={group.metadata.name}"
         return await self.api.list(PODS.path(group.metadata.namespace), labelSelector=selector)
 
-    async def living_pods(self, group: StreamConsumerGroup) -> set[str]:
-        """The names of all in the group's namespace."""
-        path, unfinished = PODS.path(group.metadata.namespace), "status.phase!=Succeeded,status.phase!=Failed"
-        pods = await self.api.list(path, metadata_only=True, fieldSelector=unfinished)
-        return {pod["metadata"]["name"] for pod in pods}
-
     async def list_if_allowed(self, path: str, **query: str) -> list[Json] | None:
         """For what a command can do without. None if the user may not look; empty for an unknown kind."""
         try:

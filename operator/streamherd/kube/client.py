@@ -14,6 +14,7 @@ from kubernetes.aio.client import ApiClient, Configuration
 
 from streamherd.api.names import MANAGER
 from streamherd.kube.kubeconfig import Kubeconfig, read_kubeconfig
+from streamherd.kube.paths import PODS
 
 Json = dict[str, Any]
 
@@ -157,6 +158,12 @@ class KubeClient:
         """A list is a JSON patch, and an object a merge patch."""
         kind = "json-patch" if isinstance(body, builtins.list) else "merge-patch"
         return await self._write("PATCH", path, body, f"application/{kind}+json", timeout)
+
+    async def living_pods(self, namespace: str) -> set[str]:
+        """The names of all in the namespace that have not finished."""
+        unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+        pods = await self.list(PODS.path(namespace), metadata_only=True, fieldSelector=unfinished)
+        return {pod["metadata"]["name"] for pod in pods}
 
     async def delete(
         self, path: str, uid: str, *, grace_period: int | None = None, timeout: float = TIMEOUT

@@ -4,23 +4,13 @@ from dataclasses import replace
 
 import pytest
 
-from streamherd.policy.pods import Pod, Termination, WorkerState
+from streamherd.policy.pods import Termination, WorkerState
 from streamherd.policy.replacement import BURST, SELDOM, Ailment, Replacements
 from streamherd.policy.snapshot import Consumer, GroupSnapshot, Lease, Outcomes
 from streamherd.policy.summary import ObservedStream
+from tests.unit.policy.test_recovery import NOW, RUNNING
 
-NOW = 2_000_000_000.0
 REDIS_NOW = NOW + 3600
-RUNNING = Pod(
-    name="w-0",
-    uid="a",
-    ordinal=0,
-    reported_state=WorkerState.READY,
-    running_since=NOW - 99,
-    process="a/0",
-    previous_process_ended_at=NOW - 100,
-    previous_process_ended_by=NOW - 100,
-)
 BACKING_OFF = replace(
     RUNNING,
     reported_state=WorkerState.CRASHING,

@@ -96,7 +96,7 @@ async def _one(cluster: "Cluster", group: StreamConsumerGroup, silent_after: flo
         durability=durability,
         silent_after=silent_after,
         resource=group,
-        pods=await cluster.living_pods(group),
+        pods=await cluster.api.living_pods(group.metadata.namespace),
         outside_scalers=[
             scaler["metadata"]["name"]
             for scaler in scalers or ()

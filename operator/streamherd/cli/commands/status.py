@@ -50,7 +50,9 @@ async def _details(cluster: Cluster, group: StreamConsumerGroup) -> GroupDetails
     live, own = Snapshot.model_validate(answer), {pod["metadata"]["name"] for pod in pods}
     if all(pod_name_of(consumer.name, name) in own for consumer in live.consumers):
         return GroupDetails(group, pods, live, None)
-    return GroupDetails(group, pods, live, None, await cluster.living_pods(group) - own)
+    return GroupDetails(
+        group, pods, live, None, await cluster.api.living_pods(group.metadata.namespace) - own
+    )
 
 
 async def _silent_operators(cluster: Cluster, groups: list[StreamConsumerGroup]) -> list[Problem]:

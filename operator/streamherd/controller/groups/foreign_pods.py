@@ -15,7 +15,6 @@ from streamherd.policy.snapshot import Consumer
 _READS_AT_ONCE = 16
 _READ_AGAIN_EVERY = 4.0
 _POD_NAME = re.compile(rb"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
-_UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 
 class ForeignPods:
@@ -52,11 +51,10 @@ class ForeignPods:
         if names <= self._searched and len(names) <= _READS_AT_ONCE:
             await asyncio.gather(*(self._read(name) for name in names if _POD_NAME.fullmatch(name)))
             return
-        path = PODS.path(self._key[0])
-        listed = await self._context.api.list(path, metadata_only=True, fieldSelector=_UNFINISHED)
+        living = await self._context.api.living_pods(self._key[0])
         inventory = self._context.inventory
         ours = inventory.pods(self._key).keys() | inventory.former_pods(self._key).keys()
-        others = {pod["metadata"]["name"] for pod in listed} - ours
+        others = living - ours
         for name in names:
             self._note(name, pod_among(name, others))
         self._searched |= names

@@ -85,14 +85,15 @@ end
 local function settle(consumer, rows, failures, news)
   local errors, succeeded_at = {}, outcomes_of(worker_field(consumer)).succeeded_at
   news.first = news.first or 0
-  for i, note in ipairs(notes_of(rows)) do
-    local failure = failures[i]
+  local found
+  for i, failure in ipairs(failures) do
     if failure.blame == 'error' or failure.blame == 'permanent' then
       errors[#errors + 1] = (failure.error or '') ~= '' and failure.error or failure.reason
     end
     if failure.blame == 'error' then
+      found = found or notes_of(rows)
       local others_succeeded = failure.at and succeeded_at > failure.at
-      if attempts_of(rows[i], note) <= 1 and not others_succeeded then news.first = news.first + 1 end
+      if attempts_of(rows[i], found[i]) <= 1 and not others_succeeded then news.first = news.first + 1 end
     end
   end
   news.failed = #errors
